@@ -1,0 +1,3 @@
+from duet_engine.cli import main
+
+main()

@@ -1,0 +1,27 @@
+"""The `duet` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from duet_engine.cli import data, experiments, internal, reports
+from duet_engine.errors import UserError, explain
+
+cli = typer.Typer(
+    help="Continual object detection: DuET and its baselines.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _group in (experiments, reports, data):
+    cli.add_typer(_group.commands)
+cli.add_typer(internal.commands, name="internal", hidden=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        cli(arguments, prog_name="duet")
+    except (UserError, OSError) as error:
+        print(f"Error: {explain(error)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,44 @@
+"""Commands that the engine runs in subprocesses of its own."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+
+import typer
+
+from duet_engine.cli.common import print_json
+
+commands = typer.Typer()
+
+
+@commands.command()
+def worker() -> None:
+    from duet_engine.training.worker import serve
+
+    serve()
+
+
+@commands.command()
+def hardware() -> None:
+    from duet_engine.training.devices import probe
+
+    print_json(probe())
+
+
+@commands.command()
+def describe(place: str, source: str) -> None:
+    from duet_engine.methods.registry import describe_plugin
+
+    with redirect_stdout(sys.stderr):
+        found = describe_plugin(place, source)
+    print_json(found)
+
+
+@commands.command()
+def catalogue() -> None:
+    """Print the content of resources/catalogue.json."""
+    from duet_engine.methods.registry import describe_built_in
+
+    found = describe_built_in()
+    parts = (f'"{key}": [\n' + ",\n".join(map(json.dumps, items)) + "\n]" for key, items in found.items())
+    print("{" + ",\n".join(parts) + "}")

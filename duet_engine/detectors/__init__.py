@@ -1,0 +1,6 @@
+"""Detectors, each behind `base.Detector`."""
+
+import os
+
+# Ultralytics reads these when first imported: no network, no analytics, no installs, no pickled code.
+os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false", "ULTRALYTICS_SAFE_LOAD": "1"}

@@ -1,0 +1,172 @@
+"""Batch norm and SiLU in two passes over memory each way, compiled by Numba for the CPU.
+
+Arrays are parts x rows x width, of fp32 or of bf16 seen as uint16. Per-channel vectors are tiled to the width.
+Each part is summed by one thread, so results do not depend on the thread count.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, prange, types
+from numba.extending import intrinsic, overload
+from numpy import float32, int32, uint16, uint32
+
+Array = np.ndarray
+_MATH = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}  # NaN must still spread
+_kernel = njit(parallel=True, cache=True, nogil=True, **_MATH)
+
+
+@intrinsic
+def _as_float(_: Any, bits: Any) -> Any:
+    return types.float32(types.uint32), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.FloatType())
+
+
+@intrinsic
+def _as_bits(_: Any, value: Any) -> Any:
+    return types.uint32(types.float32), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.IntType(32))
+
+
+def _widen(stored: Any) -> Any:
+    """A stored element as fp32. Numba compiles the overload below in its place."""
+
+
+def _narrow(value: Any, like: Any) -> Any:
+    """An fp32 value as an element of the array `like`, rounded to nearest even."""
+
+
+@overload(_widen, inline="always")
+def _(stored: Any) -> Any:
+    def from_bf16(stored: Any) -> Any:
+        return _as_float(uint32(uint32(stored) << uint32(16)))
+
+    def same(stored: Any) -> Any:
+        return stored
+
+    return from_bf16 if stored == types.uint16 else same
+
+
+@overload(_narrow, inline="always")
+def _(value: Any, like: Any) -> Any:
+    def to_bf16(value: Any, like: Any) -> Any:
+        bits = _as_bits(value)
+        return uint16(uint32(bits + uint32(0x7FFF) + ((bits >> uint32(16)) & uint32(1))) >> uint32(16))
+
+    def same(value: Any, like: Any) -> Any:
+        return value
+
+    return to_bf16 if like.dtype == types.uint16 else same
+
+
+@njit(inline="always", **_MATH)
+def _sigmoid(z: Any) -> Any:
+    """exp as a power of two times a polynomial, good to 2e-7, because a call to libm would stop vectorising."""
+    power = min(max(z * float32(-1.4426950409), float32(-60)), float32(60))
+    whole = np.floor(power)
+    f = power - whole
+    tail = float32(0.05582631) + f * (float32(0.00898934) + f * float32(0.00187758))
+    fraction = float32(1) + f * (float32(0.69315308) + f * (float32(0.24015361) + f * tail))
+    return float32(1) / (float32(1) + fraction * _as_float(uint32(uint32(int32(whole) + int32(127)) << uint32(23))))
+
+
+@njit(inline="always", **_MATH)
+def _fold(sums: Array, channels: int) -> Array:
+    total = np.zeros((2, channels))
+    for part in range(sums.shape[0]):
+        for start in range(0, sums.shape[2], channels):
+            for c in range(channels):
+                total[0, c] += sums[part, 0, start + c]
+                total[1, c] += sums[part, 1, start + c]
+    return total
+
+
+@_kernel
+def activate(x: Array, scale: Array, shift: Array, y: Array) -> None:
+    """y = SiLU(x * scale + shift)."""
+    for part in prange(x.shape[0]):
+        for row in range(x.shape[1]):
+            source, target = x[part, row], y[part, row]
+            for c in range(x.shape[2]):
+                z = _widen(source[c]) * scale[c] + shift[c]
+                target[c] = _narrow(z * _sigmoid(z), y)
+
+
+@_kernel
+def _moments(x: Array, centre: Array, sums: Array) -> None:
+    for part in prange(x.shape[0]):
+        first, second = sums[part, 0], sums[part, 1]
+        for row in range(x.shape[1]):
+            source = x[part, row]
+            for c in range(x.shape[2]):
+                value = _widen(source[c]) - centre[c]
+                first[c] += value
+                second[c] += value * value
+
+
+@_kernel
+def _through_silu(x: Array, dy: Array, tiled: Array, dz: Array, sums: Array) -> None:
+    for part in prange(x.shape[0]):
+        first, second = sums[part, 0], sums[part, 1]
+        scale, shift, mean = tiled[0], tiled[1], tiled[2]
+        for row in range(x.shape[1]):
+            source, incoming, target = x[part, row], dy[part, row], dz[part, row]
+            for c in range(x.shape[2]):
+                value = _widen(source[c])
+                z = value * scale[c] + shift[c]
+                gate = _sigmoid(z)
+                gradient = _widen(incoming[c]) * gate * (float32(1) + z * (float32(1) - gate))
+                first[c] += gradient
+                second[c] += gradient * (value - mean[c])
+                target[c] = _narrow(gradient, dz)
+
+
+@_kernel
+def _through_norm(x: Array, dz: Array, scale: Array, slope: Array, offset: Array) -> None:
+    for part in prange(x.shape[0]):
+        for row in range(x.shape[1]):
+            source, target = x[part, row], dz[part, row]
+            for c in range(x.shape[2]):
+                target[c] = _narrow(_widen(target[c]) * scale[c] + _widen(source[c]) * slope[c] + offset[c], dz)
+
+
+@njit(cache=True, nogil=True, **_MATH)
+def forward(
+    x: Array, y: Array, gamma: Array, beta: Array, mean: Array, variance: Array, momentum: float, eps: float
+) -> Array:
+    """Fill `y`, update the running statistics, and give the tiled scale, shift, mean and 1 / deviation."""
+    channels, width = len(gamma), x.shape[2]
+    count = x.size // channels
+    centre = np.empty(width, float32)  # sums about a sample keep the variance exact where the mean is large
+    for c in range(width):
+        centre[c] = _widen(x[0, x.shape[1] // 2, c % channels])
+    sums = np.zeros((x.shape[0], 2, width), float32)
+    _moments(x, centre, sums)
+    total = _fold(sums, channels)
+    tiled = np.empty((4, width), float32)
+    for c in range(channels):
+        drift = total[0, c] / count
+        now, spread = centre[c] + drift, abs(total[1, c] / count - drift * drift)
+        inverse = 1 / np.sqrt(spread + eps)
+        mean[c] += momentum * (now - mean[c])
+        variance[c] += momentum * (spread * count / max(count - 1, 1) - variance[c])
+        for at in range(c, width, channels):
+            tiled[0, at], tiled[1, at] = gamma[c] * inverse, beta[c] - now * gamma[c] * inverse
+            tiled[2, at], tiled[3, at] = now, inverse
+    activate(x, tiled[0], tiled[1], y)
+    return tiled
+
+
+@njit(cache=True, nogil=True, **_MATH)
+def backward(x: Array, dy: Array, dx: Array, tiled: Array, d_gamma: Array, d_beta: Array) -> None:
+    channels, width = len(d_gamma), x.shape[2]
+    count = x.size // channels
+    sums = np.zeros((x.shape[0], 2, width), float32)
+    _through_silu(x, dy, tiled, dx, sums)
+    total = _fold(sums, channels)
+    slope, offset = np.empty(width, float32), np.empty(width, float32)
+    for c in range(channels):
+        d_beta[c], d_gamma[c] = total[0, c], total[1, c] * tiled[3, c]
+        steepness = -tiled[0, c] * tiled[3, c] * d_gamma[c] / count
+        for at in range(c, width, channels):
+            slope[at], offset[at] = steepness, -steepness * tiled[2, c] - tiled[0, c] * total[0, c] / count
+    _through_norm(x, dx, tiled[0], slope, offset)

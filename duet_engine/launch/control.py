@@ -1,0 +1,78 @@
+"""Starting a run that outlives its starter, and stopping one."""
+
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+
+from duet_engine.errors import UserError
+from duet_engine.launch.worker import kill_children
+from duet_engine.processes import duet_command
+from duet_engine.spec.experiment import Experiment
+from duet_engine.spec.files import document_of, to_yaml
+from duet_engine.store.record import Record
+from duet_engine.store.workspace import Workspace
+
+_PATIENCE_SECONDS = 15
+
+
+def start(workspace: Workspace, experiment: Experiment, profile: str = "") -> Record:
+    """Store the experiment and run it in the background, with the same command that users type."""
+    record = workspace.record(experiment.name)
+    with workspace.lock():
+        _require_idle(record)
+        record.write_file(to_yaml(document_of(experiment)))
+        _detach(workspace, record, profile)
+    return record
+
+
+def resume(workspace: Workspace, name: str) -> Record:
+    record = workspace.find(name)
+    with workspace.lock():
+        _require_idle(record)
+        _detach(workspace, record, record.status().where)
+    return record
+
+
+def _require_idle(record: Record) -> None:
+    if record.status().live:
+        raise UserError(f"'{record.name}' is running. Stop it, or give this experiment another name.")
+
+
+def _detach(workspace: Workspace, record: Record, profile: str) -> None:
+    command = duet_command(
+        "run", str(record.file), "--workspace", str(workspace.path), *(("--on", profile) if profile else ())
+    )
+    record.stop_file.unlink(missing_ok=True)
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    with record.log.open("ab") as log:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, creationflags=flags
+        )
+    record.set_status("queued", process.pid, where=profile)
+    threading.Thread(target=process.wait, daemon=True).start()  # or it would stay a zombie
+
+
+def stop(workspace: Workspace, name: str) -> bool:
+    """Ask through a file, which works from any machine that shares the workspace. False if it was not running."""
+    record = workspace.find(name)
+    if not record.status().live:
+        return False
+    record.stop_file.touch()
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (status := record.status()).live and time.monotonic() < deadline:
+        time.sleep(0.1)
+    if runner := record.runner(status) if status.live or status.state == "stopped" else None:
+        with suppress(psutil.Error):
+            if status.live:
+                kill_children(runner)
+                runner.kill()
+                record.set_status("stopped", where=status.where)
+            elif runner.pid != psutil.Process().pid:
+                runner.wait(3)
+    return True

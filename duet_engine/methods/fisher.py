@@ -1,0 +1,35 @@
+from itertools import islice
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from duet_engine.methods import arithmetic
+from duet_engine.methods.merging import VectorMerging, flat
+from duet_engine.methods.task import Task
+
+
+class Fisher(VectorMerging):
+    """DuET's training, then an average weighted by each task's squared detection-loss gradients."""
+
+    name, title = "fisher", "Fisher merging"
+    keeps_state = True
+
+    class Options(VectorMerging.Options):
+        samples: int = Field(256, ge=1)
+        """How many of a task's images estimate its Fisher information, one at a time."""
+
+    def finish(self, task: Task) -> None:
+        detector = task.detector.eval()
+        learnt = {name: tensor for name, tensor in detector.net.named_parameters() if tensor.requires_grad}
+        task.state = {name: torch.zeros_like(tensor) for name, tensor in detector.net.named_parameters()}
+        for batch in islice(task.batches(1), self.options.samples):
+            loss = torch.stack(list(detector.loss(task.forward(batch.images), batch).values())).sum()
+            gradients = torch.autograd.grad(loss, list(learnt.values()), materialize_grads=True)
+            torch._foreach_addcmul_([task.state[name] for name in learnt], gradients, gradients)
+        if task.number > 1:
+            super().finish(task)
+
+    def combine(self, task: Task, taus: Tensor, names: list[str]) -> Tensor:
+        importance = [flat(task.kept(number), names).cpu() for number in range(1, task.number + 1)]
+        return arithmetic.fisher(taus, torch.stack(importance))

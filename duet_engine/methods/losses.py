@@ -1,0 +1,74 @@
+"""The incremental losses, as pure functions. Equation numbers are those of the DuET supplement."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from duet_engine.detectors.base import Outputs
+
+
+def _upper_quartile(values: Tensor, rounding: str) -> Tensor:
+    """The value next above or below the 75th percentile; comparing with it equals comparing with that."""
+    position = 0.75 * (values.numel() - 1)
+    return values.flatten().kthvalue(1 + (math.ceil if rounding == "up" else math.floor)(position)).values
+
+
+def _mean_over(values: Tensor, mask: Tensor) -> Tensor:
+    return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
+def class_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
+    """Eq. 12: the squared distance between logits, over predictions in the teacher's top quartile (Eq. 13)."""
+    distance = (current - old).square().sum(-1)
+    if not masked:
+        return distance.mean()
+    confidence = old.amax(-1)
+    return _mean_over(distance, confidence >= _upper_quartile(confidence, "up"))
+
+
+def box_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
+    """Eq. 14: KL(student || teacher) per box side, over sides whose teacher logits vary least (Eq. 15)."""
+    current, old = (logits.flatten(0, -2).T.contiguous() for logits in (current, old))  # bins first is far faster
+    log_current = current.log_softmax(0)
+    divergence = (log_current.exp() * (log_current - old.log_softmax(0))).sum(0)
+    if not masked:
+        return divergence.mean()
+    variance = (old - old.mean(0)).square().mean(0)
+    return _mean_over(divergence, variance <= _upper_quartile(variance, "down"))
+
+
+def distillation(student: Outputs, teacher: Outputs, masked: bool) -> Tensor:
+    """Eq. 16, on the classes that the teacher has."""
+    classes = class_distillation(student.logits[..., : teacher.logits.shape[-1]], teacher.logits, masked)
+    return classes + box_distillation(student.box_logits, teacher.box_logits, masked)
+
+
+def directional_consistency(
+    current: Sequence[Tensor], previous: Sequence[Tensor], direction: Sequence[Tensor]
+) -> Tensor:
+    """L_DC: the sum over tensors of ReLU(-(tau_t - tau_t-1) . (tau_t-1 - tau_t-2)).
+
+    theta_0 cancels, so this takes theta_t, theta_t-1 and `direction` = theta_t-1 - theta_t-2.
+    """
+    products = torch._foreach_mul(torch._foreach_sub(list(current), list(previous)), list(direction))
+    return torch.stack([product.sum() for product in products]).neg().relu().sum()
+
+
+def stands_out(values: Tensor) -> Tensor:
+    """ERD's selection: above each image's mean plus two standard deviations."""
+    return values > values.mean(1, keepdim=True) + 2 * values.std(1, keepdim=True)
+
+
+def elastic_class_distillation(current: Tensor, old: Tensor) -> Tensor:
+    """ERD: per image, the mean squared error of old logits where the teacher's top score stands out."""
+    chosen = stands_out(old.amax(-1).sigmoid())
+    return (((current - old).square().mean(-1) * chosen).sum(1) / chosen.sum(1).clamp(min=1)).mean()
+
+
+def softened_box_distillation(current: Tensor, old: Tensor, temperature: float) -> Tensor:
+    """ERD: T^2 KL(teacher || student) at temperature T, averaged over the sides given."""
+    log_old = (old / temperature).log_softmax(-1)
+    divergence = (log_old.exp() * (log_old - (current / temperature).log_softmax(-1))).sum(-1)
+    return temperature**2 * divergence.sum() / max(divergence.numel(), 1)

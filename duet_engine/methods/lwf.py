@@ -1,0 +1,25 @@
+from pydantic import Field
+from torch import Tensor
+
+from duet_engine.detectors.base import Batch, Outputs
+from duet_engine.methods import losses
+from duet_engine.methods.base import Method
+from duet_engine.methods.task import Task
+
+
+class LwF(Method):
+    """Distil every old-class logit and box side from the previous model. No merge."""
+
+    name, title = "lwf", "LwF"
+
+    class Options(Method.Options):
+        distill_weight: float = Field(0.01, ge=0)
+        """The weight of the distillation loss."""
+
+    def prepare(self, task: Task) -> None:
+        self.teacher = task.frozen(task.model(task.number - 1))
+
+    def extra_loss(self, task: Task, batch: Batch, outputs: Outputs) -> dict[str, Tensor]:
+        return {
+            "distill": self.options.distill_weight * losses.distillation(outputs, self.teacher(batch.images), False)
+        }

@@ -1,0 +1,19 @@
+from pydantic import Field
+from torch import Tensor
+
+from duet_engine.methods import arithmetic
+from duet_engine.methods.merging import VectorMerging
+from duet_engine.methods.task import Task
+
+
+class MagMax(VectorMerging):
+    """DuET's training, then each weight takes the largest change that any task made to it."""
+
+    name, title = "magmax", "MagMax"
+
+    class Options(VectorMerging.Options):
+        scale: float = Field(0.5, ge=0)
+        """What the merged task vector is multiplied by."""
+
+    def combine(self, task: Task, taus: Tensor, names: list[str]) -> Tensor:
+        return self.options.scale * arithmetic.magmax(taus)

@@ -1,0 +1,98 @@
+"""Finding method classes, and describing them for the catalogue."""
+
+import inspect
+import pkgutil
+import sys
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from types import ModuleType
+from typing import Any
+
+from duet_engine import detectors, methods
+from duet_engine.detectors.base import Detector
+from duet_engine.errors import UserError
+from duet_engine.files import digest
+from duet_engine.methods.base import TRAINING_HOOKS, Method
+from duet_engine.spec.catalogue import DetectorInfo, MethodInfo
+from duet_engine.spec.options import options_of
+
+_FIRST = ("finetune", "duet", "duet-plus", "lwf", "erd")
+_LAST = ("joint", "frozen", "zero-shot")
+
+
+def load_module(place: str) -> ModuleType:
+    """A module by name, or a plug-in by path."""
+    if not place.endswith(".py"):
+        return import_module(place)
+    name = f"duet_plugin_{digest(place)}"
+    if name not in sys.modules:
+        spec: Any = spec_from_file_location(name, place)
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _classes(module: ModuleType, base: type) -> list[Any]:
+    found = (item for item in vars(module).values() if inspect.isclass(item) and issubclass(item, base))
+    return [item for item in found if item.__module__ == module.__name__]
+
+
+def _describe(method: type[Method], place: str = "", source: str = "") -> MethodInfo:
+    def code(kind: type[Method]) -> str:
+        ours = [parent for parent in kind.__mro__[:-1] if parent.__module__.startswith(f"{methods.__name__}.")]
+        version = ".".join(str(vars(parent).get("version", 1)) for parent in ours)
+        if kind in ours:
+            return f"{kind.__module__}:{kind.__name__}:{version}"
+        return f"{place}:{method.__name__}:{source}-{version}"
+
+    trainer = next(kind for kind in method.__mro__ if any(hook in vars(kind) for hook in TRAINING_HOOKS))
+    assert issubclass(trainer, Method)
+    if reserved := {"name", "label"} & set(method.Options.model_fields):
+        raise UserError(f"an option cannot be called '{reserved.pop()}'")
+    flags = ("caveat", "recommended", "keeps_state", "merges", "independent", "rehearses", "trains")
+    return MethodInfo(
+        name=method.name,
+        title=vars(method).get("title") or method.name,
+        summary=" ".join((method.__doc__ or "").split("\n\n")[0].split()),
+        options=options_of(method.Options),
+        code=code(method),
+        trainer=code(trainer),
+        train_options=tuple(trainer.Options.model_fields),
+        plain_when=vars(trainer).get("plain_when", {}),
+        trainer_keeps_state=trainer.keeps_state,
+        finishes=method.finish is not Method.finish,
+        experts=method.experts is not Method.experts,
+        **{flag: getattr(method, flag) for flag in flags},
+    )
+
+
+def describe_plugin(place: str, source: str) -> list[dict[str, Any]]:
+    found = [kind for kind in _classes(load_module(place), Method) if vars(kind).get("name")]
+    if not found:
+        raise UserError("it has no Method subclass with a `name`")
+    return [_describe(kind, place, source).model_dump(mode="json") for kind in found]
+
+
+def describe_built_in() -> dict[str, Any]:
+    """The content of `resources/catalogue.json`."""
+
+    def within(package: ModuleType, base: type) -> list[Any]:
+        modules = [import_module(f"{package.__name__}.{item.name}") for item in pkgutil.iter_modules(package.__path__)]
+        return [kind for module in modules for kind in _classes(module, base)]
+
+    named = {kind.name: kind for kind in within(methods, Method) if vars(kind).get("name")}
+    order = [*_FIRST, *sorted(set(named) - {*_FIRST, *_LAST}), *_LAST]
+    variants = [
+        DetectorInfo(name=name, code=f"{kind.__module__}:{kind.__name__}:{kind.version}", **fields)
+        for kind in within(detectors, Detector)
+        for name, fields in vars(kind).get("variants", {}).items()
+    ]
+    return {
+        "methods": [_describe(named[name]).model_dump(mode="json") for name in order if name in named],
+        "detectors": [variant.model_dump(mode="json") for variant in variants],
+    }
+
+
+def make_method(recipe: dict[str, Any], files: dict[str, str]) -> Method:
+    module = load_module(recipe["module"] or files[recipe["version"]])
+    return getattr(module, recipe["class"])(**recipe["options"])

@@ -1,0 +1,101 @@
+"""What a method's hooks can see. There is no way from here to an earlier task's images."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from duet_engine.data.boxes import unique_names
+from duet_engine.detectors.base import Batch, Detector, Outputs, Weights
+from duet_engine.detectors.storage import load_detector, load_pretrained, load_tensors
+from duet_engine.store.workspace import Workspace
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+@dataclass
+class Task:
+    number: int
+    """Counted from 1."""
+    device: torch.device
+    batches: Callable[..., Iterator[Batch]]
+    """`batches(size, augment=False)`: one shuffled pass over this task's images, on the device."""
+    _recipe: dict[str, Any]
+    _workspace: Workspace
+    _pretrained: Path
+    detector: Detector = field(init=False)
+    """The detector being trained, or just trained."""
+    state: Weights = field(default_factory=dict)
+    """Tensors to keep: across a resume when set in training, and for later tasks when set in `finish`."""
+    report: dict[str, Any] = field(default_factory=dict)
+    """JSON values to store with the stage."""
+    carried: dict[str, int] = field(default_factory=dict)
+    """The bytes of each earlier file that was read."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._recipe["settings"]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return _DTYPES[self.settings["precision"]]
+
+    def classes(self, number: int | None = None) -> list[str]:
+        """The classes that this task, or task `number`, trains on."""
+        own = number in (None, self.number) and "classes" in self._recipe
+        return list((self._recipe if own else self._link(number or self.number))["classes"])
+
+    @property
+    def old_classes(self) -> list[str]:
+        """The classes of earlier tasks, which are the head's first rows."""
+        return list(unique_names([name for number in range(1, self.number) for name in self.classes(number)]))
+
+    def model(self, number: int) -> Detector:
+        """The detector as task `number` left it, on the CPU. Task 0's is the pretrained one."""
+        if number == 0:
+            detector = load_pretrained(self._recipe["detector"]["name"], self._pretrained)
+            self.carried["pretrained"] = sum(tensor.nbytes for tensor in detector.net.state_dict().values())
+            return detector
+        return load_detector(self._read(number, "model"))
+
+    def trained(self, number: int) -> Detector:
+        """The detector after task `number`'s training and before its `finish`. Not available in training."""
+        return load_detector(self._read(number, "trained"))
+
+    def kept(self, number: int) -> Weights:
+        """The `state` that task `number` kept."""
+        return (
+            self.state
+            if number == self.number and "classes" in self._recipe
+            else load_tensors(self._read(number, "state"))[0]
+        )
+
+    def frozen(self, detector: Detector) -> Detector:
+        """A fused copy on the device, for inference."""
+        return detector.frozen(self.dtype).to(self.device)
+
+    def forward(self, images: torch.Tensor) -> Outputs:
+        """The detector's outputs, in the stage's precision."""
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            return self.detector(images)
+
+    def new_rows(self) -> torch.Tensor:
+        """A mask of the head's rows that this task trains on."""
+        own = self.classes()
+        return torch.tensor([name in own for name in self.detector.classes], device=self.device)
+
+    def _link(self, number: int) -> dict[str, Any]:
+        if not 1 <= number <= len(self._recipe["history"]):
+            raise LookupError(f"task {self.number} cannot read task {number}")
+        return self._recipe["history"][number - 1]
+
+    def _read(self, number: int, part: str) -> Path:
+        if part not in self._link(number):
+            raise LookupError(f"this stage does not depend on the '{part}' of task {number}; see `Method`'s attributes")
+        folder = self._workspace.stage(self._link(number)[part])
+        path = folder.state if part == "state" else folder.weights
+        if number < self.number:
+            self.carried[f"{folder.path.name}/{path.name}"] = path.stat().st_size
+        return path

@@ -1,0 +1,1 @@
+"""Scores, computed from stored boxes alone."""

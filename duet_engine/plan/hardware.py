@@ -1,0 +1,49 @@
+"""The device and precision that `auto` means. Precision names a stage, so the planner must know it."""
+
+import os
+import socket
+from contextlib import suppress
+from importlib.metadata import version
+from typing import NamedTuple
+
+import psutil
+
+from duet_engine.errors import UserError
+from duet_engine.files import digest, read_json, write_json
+from duet_engine.places import cache_folder
+from duet_engine.processes import ask
+
+_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ONEDNN_MAX_CPU_ISA", "SLURM_JOB_ID")
+
+
+class Hardware(NamedTuple):
+    precisions: dict[str, str]  # the fastest of each kind of device, the preferred kind first
+    gpus: list[str]
+
+    def device(self, wanted: str) -> str:
+        if wanted != "auto" and wanted not in self.precisions:
+            raise UserError(f"training: there is no {wanted} device here; there is {' and '.join(self.precisions)}")
+        return next(iter(self.precisions)) if wanted == "auto" else wanted
+
+    def precision(self, device: str, wanted: str) -> str:
+        if wanted == "fp16" and device != "cuda":
+            raise UserError("training: fp16 needs a CUDA device; use auto, bf16 or fp32")
+        return self.precisions[device] if wanted == "auto" else wanted
+
+
+def this_machine() -> Hardware:
+    """Asked of torch in a subprocess, once after each boot."""
+    key = [socket.gethostname(), psutil.boot_time() // 10, version("torch"), *map(os.environ.get, _VARIABLES)]
+    cached = cache_folder() / "hardware" / f"{digest(key)}.json"
+    if cached.exists():
+        return Hardware(*read_json(cached))
+    found = ask("hardware")
+    with suppress(OSError):
+        write_json(cached, found)
+    return Hardware(*found)
+
+
+def cores() -> int:
+    """The physical cores that this process may use."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)

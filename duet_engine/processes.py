@@ -1,0 +1,23 @@
+"""Starting the engine's own subprocesses, from an installation or a frozen bundle."""
+
+import json
+import subprocess
+import sys
+from typing import Any
+
+from duet_engine.errors import UserError
+
+
+def duet_command(*arguments: str) -> list[str]:
+    """The `duet` command. `-P` keeps the working folder, which may be a dataset, off the import path."""
+    start = ["--engine"] if getattr(sys, "frozen", False) else ["-P", "-m", "duet_engine"]
+    return [sys.executable, *start, *arguments]
+
+
+def ask(question: str, *arguments: str) -> Any:
+    """The JSON answer of a hidden command that needs torch, so that this process need not import it."""
+    done = subprocess.run(duet_command("internal", question, *arguments), capture_output=True, stdin=subprocess.DEVNULL)
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").strip().splitlines()
+        raise UserError(lines[-1].removeprefix("Error: ") if lines else f"a subprocess ended with {done.returncode}")
+    return json.loads(done.stdout)

@@ -1,0 +1,1 @@
+"""What the stored stages say: scores, curves, progress, tables and figures."""

@@ -1,0 +1,105 @@
+"""The experiment file, as frozen types."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo, model_validator
+
+from duet_engine.spec.options import Options
+
+FORMAT = 1
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    folder = info.context["folder"] if info.context else Path.cwd()
+    joined = folder / Path(str(path).replace("\\", "/")).expanduser()
+    return joined.resolve() if ".." in joined.parts else Path(os.path.normpath(joined))
+
+
+def _folder_name(name: str) -> str:
+    if len(name.encode()) > 120 or re.search(r'^\.|\.$|[<>:"/\\|?*~\x00-\x1f]', name):
+        raise ValueError(
+            'names a folder, so it must be short, with no dot at either end and none of < > : " / \\ | ? * ~'
+        )
+    return name
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Place = Annotated[Path, AfterValidator(_absolute)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class DomainSpec(Options):
+    path: Annotated[tuple[Place, ...], BeforeValidator(_listed), Field(min_length=1)]
+    images: Place | None = None
+    match: Names = ()
+    where: dict[Name, Names] = {}
+    rename: dict[Name, Name] = {}
+    ignore: Names = ()
+    train: Names = ()
+    val: Names = ()
+    test: Names = ()
+    split_seed: Seed = 0
+    exif: Literal["upright", "stored"] | None = None
+
+
+class TaskSpec(Options):
+    domain: Name
+    classes: Annotated[Names, Field(min_length=1)]
+
+
+class DetectorSpec(Options):
+    name: Name = "yolo11n"
+    weights: Place | None = None
+    copy_rows: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+
+class MethodSpec(Options):
+    model_config = {"extra": "allow"}  # the method's options; the catalogue checks them
+
+    name: Name
+    label: Name | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class PredictionsSpec(Options):
+    """Another tool's detections. `files` holds `{task}` and `{domain}`, and may hold `{seed}`."""
+
+    label: Name
+    files: Place
+
+
+class Experiment(Options):
+    format: int = FORMAT
+    name: Annotated[Name, AfterValidator(_folder_name)]
+    domains: Annotated[dict[Name, DomainSpec], Field(min_length=1)]
+    tasks: Annotated[tuple[TaskSpec, ...], Field(min_length=1, max_length=1000)]
+    detector: DetectorSpec = DetectorSpec()
+    methods: Annotated[tuple[MethodSpec, ...], BeforeValidator(_listed)] = (
+        MethodSpec(name="finetune"),
+        MethodSpec(name="duet"),
+    )
+    predictions: tuple[PredictionsSpec, ...] = ()
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(_listed), Field(min_length=1)] = (0,)
+    training: dict[str, Any] = {}
+    evaluate_on: Literal["test", "val"] = "test"

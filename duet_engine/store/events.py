@@ -1,0 +1,56 @@
+"""A stage's append-only event log: one JSON object a line."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+Event = dict[str, Any]
+
+
+def append(path: Path, kind: str, **fields: Any) -> None:
+    # A `start` begins on a line of its own, in case the last writer died in the middle of one.
+    line = "\n" * (kind == "start") + json.dumps({"event": kind, "time": round(time.time(), 3), **fields}) + "\n"
+    with path.open("a", encoding="utf-8") as file:
+        file.write(line)
+
+
+class History:
+    """What a log says so far. `refresh` reads only what was added."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._offset = path, 0
+        self.last: dict[str, Event] = {}  # the latest of each kind since the latest start
+        self.series: dict[str, list[Event]] = {"estimate": [], "epoch": []}
+        self.notes: list[str] = []
+
+    def refresh(self) -> bool:
+        try:
+            size = self._path.stat().st_size
+            if size == self._offset:
+                return False
+            self._offset = self._offset if size > self._offset else 0
+            with self._path.open("rb") as file:
+                file.seek(self._offset)
+                whole = file.read().rpartition(b"\n")
+        except FileNotFoundError:
+            return False
+        self._offset += len(whole[0]) + len(whole[1])
+        for line in whole[0].split(b"\n"):
+            with suppress(ValueError, KeyError, TypeError):  # a line that a crash cut short
+                self._take(json.loads(line))
+        return bool(whole[1])
+
+    def _take(self, event: Event) -> None:
+        kind = event["event"]
+        if kind == "start":
+            self.last = {}
+        elif kind == "note" and event["message"] not in self.notes:
+            self.notes.append(event["message"])
+        elif kind in self.series:  # work that is done again after a crash replaces its first record
+            series = self.series[kind]
+            while series and series[-1]["at"] >= event["at"]:
+                series.pop()
+            series.append(event)
+        self.last[kind] = event

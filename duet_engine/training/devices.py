@@ -1,0 +1,60 @@
+"""What this machine computes with."""
+
+import os
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import psutil
+import torch
+
+from duet_engine import __version__
+from duet_engine.plan.hardware import Hardware
+
+
+def probe() -> Hardware:
+    precisions, gpus = {}, []
+    if torch.cuda.is_available():
+        gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+        native = all(torch.cuda.get_device_capability(index)[0] >= 8 for index in range(len(gpus)))
+        precisions["cuda"] = "bf16" if native else "fp16"
+    if torch.backends.mps.is_available():
+        precisions["mps"] = "fp32"
+    # oneDNN emulates bf16 on any AVX-512 processor, more slowly than fp32, so ask for the instructions themselves.
+    capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper() in (
+        "SSE41",
+        "AVX",
+        "AVX2",
+        "AVX512_CORE",
+        "AVX512_CORE_VNNI",
+    )
+    native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available() and not capped
+    return Hardware(precisions | {"cpu": "bf16" if native else "fp32"}, gpus)
+
+
+def use_threads(threads: int) -> None:
+    import cv2
+    import numba
+
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(threads)
+    cv2.setNumThreads(0)
+
+
+def environment(device: torch.device) -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("torch", "ultralytics", "numpy", "numba", "pillow")}
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    machine = {"python": platform.python_version(), "platform": platform.platform(), "device": f"{device} ({name})"}
+    return {"duet-lab": __version__, **libraries, **machine}
+
+
+def memory(device: torch.device) -> int:
+    """Bytes in use: the peak on a GPU, the process's resident memory elsewhere."""
+    return torch.cuda.max_memory_allocated(device) if device.type == "cuda" else psutil.Process().memory_info().rss
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    told = isinstance(error, RuntimeError) and any(
+        words in str(error) for words in ("out of memory", "allocate memory", "not enough memory")
+    )
+    return told or isinstance(error, MemoryError)

@@ -1,0 +1,168 @@
+"""The one training loop, for every detector and method."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from duet_engine.detectors.base import Batch
+from duet_engine.errors import UserError
+from duet_engine.methods import Method, Task
+from duet_engine.training.batches import Batches, Order
+from duet_engine.training.checkpoint import Checkpoint
+from duet_engine.training.devices import is_out_of_memory
+from duet_engine.training.estimates import Estimates
+from duet_engine.training.progress import Reporter
+
+CLIP_NORM = 10.0
+FINAL_RATE = 0.01
+_CHECKPOINT_SECONDS = 2.0  # epochs shorter than this are not each worth a write
+
+
+def rate_factor(step: int, steps: int, warmup: float) -> float:
+    """A linear rise to 1, then cosine decay to `FINAL_RATE`."""
+    rising = round(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    return FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * (step - rising) / max(steps - rising - 1, 1))) / 2
+
+
+def seed_torch(*seed: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
+
+
+class Objective(nn.Module):
+    """The whole loss as one module, so that DDP sees every use of a parameter."""
+
+    def __init__(self, task: Task, method: Method) -> None:
+        super().__init__()
+        self.detector, self.task, self.method = task.detector, task, method
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        outputs = self.task.forward(batch.images)
+        parts = self.detector.loss(outputs, self.method.relabel(self.task, batch))
+        return parts | self.method.extra_loss(self.task, batch, outputs)
+
+
+class Trainer:
+    def __init__(self, task: Task, method: Method, batches: Batches, seed: int, reporter: Reporter) -> None:
+        self.task, self.batches, self.seed, self.reporter = task, batches, seed, reporter
+        self.rank, self.world = (
+            (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+        )
+        settings = task.settings
+        self.rate = settings["learning_rate"] or 0.01 / (4 + len(batches.pixels.images.classes))
+        self.parameters = [parameter for parameter in task.detector.parameters() if parameter.requires_grad]
+        decay = settings["weight_decay" if task.number == 1 or method.independent else "later_weight_decay"]
+        groups = [
+            {"params": [parameter for parameter in self.parameters if parameter.ndim > 1], "weight_decay": decay},
+            {"params": [parameter for parameter in self.parameters if parameter.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, self.rate, fused=True)
+        self.scaler = torch.GradScaler(task.device.type, enabled=task.dtype == torch.float16)
+        self.objective: Any = Objective(task, method)
+        self.pieces = 1  # how many parts a batch is cut into, to fit in memory
+
+    def run(self, checkpoint_file: Path, estimates: Estimates | None, workers: int) -> dict[str, Any]:
+        """Train from the checkpoint, if there is one, to the last epoch."""
+        with closing(Checkpoint(checkpoint_file, self.task, self.optimiser)) as checkpoint:
+            saved = checkpoint.restore()
+            self.pieces = saved.get("pieces", 1)
+            if saved.get("scaler"):
+                self.scaler.load_state_dict(saved["scaler"])
+            if self.world > 1:
+                self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
+            first, epochs = saved.get("epoch", 0), self.task.settings["epochs"]
+            began = last_saved = time.perf_counter()
+            began -= saved.get("seconds", 0)
+            stream = iter(self.batches.load(self._orders(first), workers, self.task.device.type == "cuda"))
+            for epoch in range(first, epochs):
+                self._epoch(epoch, stream, estimates)
+                now = time.perf_counter()
+                if self.rank == 0 and epoch + 1 < epochs and now - last_saved >= _CHECKPOINT_SECONDS:
+                    checkpoint.save(
+                        epoch=epoch + 1, pieces=self.pieces, seconds=now - began, scaler=self.scaler.state_dict()
+                    )
+                    last_saved = now
+            checkpoint.wait()
+        return {
+            "training_seconds": time.perf_counter() - began,
+            "images": len(self.batches.pixels) * epochs,
+            "estimate_seconds": estimates.spent if estimates else 0.0,
+            "accumulation": self.pieces,
+        }
+
+    def _orders(self, first: int) -> Iterator[Order]:
+        settings = self.task.settings
+        for epoch in range(first, settings["epochs"]):
+            mosaic = epoch < round(settings["mosaic"] * settings["epochs"])
+            yield from self.batches.orders(
+                epoch, settings["batch_size"], settings["augment"], mosaic, self.rank, self.world
+            )
+
+    def _epoch(self, epoch: int, stream: Iterator[Batch], estimates: Estimates | None) -> None:
+        task, settings = self.task, self.task.settings
+        count, epochs = math.ceil(len(self.batches.pixels) / settings["batch_size"]), settings["epochs"]
+        seed_torch(self.seed, task.number, epoch + 1, self.rank)
+        totals: dict[str, Tensor] = {}
+        began, seen = time.perf_counter(), 0
+        for step, batch in enumerate(islice(stream, count), epoch * count):
+            for group in self.optimiser.param_groups:
+                group["lr"] = self.rate * rate_factor(step, epochs * count, settings["warmup"])
+            for name, value in self._step(batch.to(task.device)).items():
+                totals[name] = totals.get(name, 0) + value / count
+            seen += len(batch) * self.world
+            at, pace = (step + 1) / (epochs * count), (time.perf_counter() - began) / seen
+            self.reporter.progress(at, epoch=epoch + 1, rate=round(1 / pace, 1))
+            if step % 16 == 15:  # reading a loss makes a GPU wait, so not at every step
+                self._check(totals, epoch)
+            if estimates and estimates.due(at, pace):
+                self.reporter.log("estimate", at=at, ap=estimates.measure(at, lambda: task.frozen(task.detector)))
+        self._check(totals | {"weights": torch.nn.utils.get_total_norm(self.parameters)}, epoch)
+        self.reporter.log(
+            "epoch", at=(epoch + 1) / epochs, losses={name: float(value) for name, value in totals.items()}
+        )
+
+    def _check(self, values: dict[str, Tensor], epoch: int) -> None:
+        if broken := [name for name, value in values.items() if not value.isfinite()]:
+            raise UserError(
+                f"training diverged in epoch {epoch + 1}: {', '.join(broken)} not finite. Lower learning_rate or the loss weights."
+            )
+
+    def _step(self, batch: Batch) -> dict[str, Tensor]:
+        while True:
+            self.optimiser.zero_grad()
+            try:
+                losses = self._gradients(batch)
+                break
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error) or self.pieces >= len(batch) or self.world > 1:
+                    raise
+            self.pieces *= 2
+            message = f"Out of memory: gradients are now accumulated over {self.pieces} parts of each batch."
+            self.reporter.log("note", message=message)
+        self.scaler.unscale_(self.optimiser)
+        nn.utils.clip_grad_norm_(self.parameters, CLIP_NORM, foreach=self.task.device.type != "mps")
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        return losses
+
+    def _gradients(self, batch: Batch) -> dict[str, Tensor]:
+        losses: dict[str, Tensor] = {}
+        size = math.ceil(len(batch) / self.pieces)
+        scale = self.task.detector.loss_scale(len(batch) * self.world)
+        for start in range(0, len(batch), size):
+            piece = batch[start : start + size]
+            share = len(piece) / len(batch)
+            parts = self.objective(piece)
+            self.scaler.scale(torch.stack(list(parts.values())).sum() * (scale * share)).backward()
+            losses = {name: losses.get(name, 0) + value.detach() * share for name, value in parts.items()}
+        return losses

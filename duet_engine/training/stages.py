@@ -1,0 +1,178 @@
+"""What each kind of stage does."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from duet_engine.data.boxes import Boxes, unique_names
+from duet_engine.data.detections import read_detections
+from duet_engine.data.imageset import ImageSet
+from duet_engine.detectors.base import Batch, Detector
+from duet_engine.detectors.storage import save_detector, save_tensors
+from duet_engine.errors import UserError
+from duet_engine.files import file_digest
+from duet_engine.methods import Method, Task
+from duet_engine.methods.registry import make_method
+from duet_engine.store.plan import Plan, Stage
+from duet_engine.store.record import Record
+from duet_engine.store.workspace import Workspace
+from duet_engine.training.batches import Batches
+from duet_engine.training.estimates import Estimates
+from duet_engine.training.loop import Trainer, seed_torch
+from duet_engine.training.pixels import Pixels
+from duet_engine.training.predict import detect
+from duet_engine.training.progress import Reporter
+
+_MOST_LOADERS = 12
+
+
+class StageRun:
+    def __init__(
+        self,
+        workspace: Workspace,
+        record: Record,
+        plan: Plan,
+        stage: Stage,
+        device: torch.device,
+        threads: int,
+        leads: bool,
+    ) -> None:
+        """Of the processes that share a stage, only the one that `leads` writes."""
+        self.workspace, self.record, self.plan, self.stage, self.recipe = workspace, record, plan, stage, stage.recipe
+        self.device, self.threads, self.leads = device, threads, leads
+        self.folder = workspace.stage(stage.id)
+        self.reporter = Reporter(self.folder if leads else None, device)
+        self.images = record.images(stage.data[0])
+
+    def run(self) -> dict[str, Any]:
+        """Write the stage's files and give its summary."""
+        kinds = {"train": self._train, "finish": self._finish, "predict": self._predict, "import": self._import}
+        summary = kinds[self.stage.kind]()
+        self.reporter.note_memory()
+        return {**summary, "peak_memory": self.reporter.peak_memory}
+
+    def _file(self, content: str) -> Path:
+        """An input file, if it is still the one that the stage is named after."""
+        path = Path(self.plan.files[content])
+        if file_digest(path) != content.partition("-")[0]:
+            raise UserError(f"{path} has changed since the experiment was planned. Run it again.")
+        return path
+
+    def _pixels(self, images: ImageSet) -> Pixels:
+        return Pixels(images, self.recipe["settings"]["image_size"], self.record.pixels, self.threads)
+
+    def _task(self, number: int) -> Task:
+        def batches(size: int, augment: bool = False) -> Iterator[Batch]:
+            source = self._batches(task)
+            orders = source.orders(task.settings["epochs"], size, augment, augment)
+            return (source[order].to(self.device) for order in orders)
+
+        seed_torch(self.recipe.get("seed", 0), number)
+        task = Task(
+            number, self.device, batches, self.recipe, self.workspace, self._file(self.recipe["detector"]["weights"])
+        )
+        return task
+
+    def _batches(self, task: Task) -> Batches:
+        return Batches(self._pixels(self.images), task.detector.classes, (self.recipe["seed"], task.number))
+
+    def _placed(self, detector: Detector) -> Detector:
+        return detector.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _save(self, detector: Detector) -> None:
+        weights = detector.weights()
+        if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
+            raise UserError(f"the weights diverged: {broken[0]} is not finite")
+        save_detector(self.folder.weights, self.recipe["detector"]["name"], detector, weights)
+
+    def _train(self) -> dict[str, Any]:
+        task, method = self._task(len(self.recipe["history"]) + 1), make_method(self.recipe["method"], self.plan.files)
+        task.detector = self._placed(self._grown(task, method.start(task))).train()
+        summary = {}
+        if method.trains:
+            method.prepare(task)
+            trainer = Trainer(task, method, self._batches(task), self.recipe["seed"], self.reporter)
+            loaders = min(self.threads, _MOST_LOADERS) if self.device.type != "cpu" else 0
+            summary = trainer.run(self.folder.checkpoint, self._estimates(task, method), loaders)
+        if self.leads:
+            self._save(task.detector)
+        return {**summary, **task.report, "carried": task.carried}
+
+    def _grown(self, task: Task, detector: Detector) -> Detector:
+        """The head with a row for every class so far; on request, new rows copy pretrained ones of the same name."""
+        had, classes = set(detector.classes), unique_names(task.old_classes + task.classes())
+        detector.set_classes(classes)
+        if self.recipe["detector"]["copy_rows"]:
+            pretrained, weights = task.model(0), detector.weights()
+            source, rows = pretrained.weights(), {name.casefold(): row for row, name in enumerate(pretrained.classes)}
+            for row, name in enumerate(classes):
+                for tensor in detector.class_rows() if name not in had and name.casefold() in rows else ():
+                    weights[tensor][row] = source[tensor][rows[name.casefold()]]
+            detector.load(weights)
+        return detector
+
+    def _estimates(self, task: Task, method: Method) -> Estimates | None:
+        """Only for stages that a curve shows. A method with a model a task keeps its old scores elsewhere."""
+        if not self.leads or not any(step.train == self.stage.id for run in self.plan.runs for step in run.steps):
+            return None
+        tests = {name: self.record.images(name) for name in self.plan.tests.values()}
+        classes = task.detector.classes if type(method).experts is Method.experts else task.classes()
+        return Estimates(tests, classes, self._pixels)
+
+    def _finish(self) -> dict[str, Any]:
+        task, method = self._task(len(self.recipe["history"])), make_method(self.recipe["method"], self.plan.files)
+        task.detector = self._placed(task.trained(task.number))
+        method.finish(task)
+        if task.number > 1:
+            self._save(task.detector)
+        if method.keeps_state:
+            save_tensors(self.folder.state, task.state)
+        return {**task.report, "carried": task.carried}
+
+    def _predict(self) -> dict[str, Any]:
+        task, pixels = self._task(len(self.recipe["history"])), self._pixels(self.images)
+        task.detector = task.model(task.number)
+        experts = (
+            make_method(self.recipe["method"], self.plan.files).experts(task)
+            if "method" in self.recipe
+            else [task.detector]
+        )
+        numbers = range(1, task.number + 1)
+        owner = {name: number for number in numbers for name in task.classes(number)} if "method" in self.recipe else {}
+        parts, seconds, flops, parameters = [], 0.0, 0, 0
+        for number, expert in zip(numbers, experts, strict=True):
+            detector, began = task.frozen(expert), time.perf_counter()
+            found = detect(
+                detector,
+                pixels,
+                lambda done, n=number: self.reporter.progress((n - 1 + done / len(pixels)) / task.number),
+            )  # type: ignore[misc]
+            seconds += time.perf_counter() - began
+            parts.append(found.only([name for name in expert.classes if owner.get(name, number) == number]))
+            with FlopCounterMode(display=False) as counter, torch.no_grad():
+                detector(torch.zeros(1, 3, pixels.size, pixels.size, device=self.device))
+            flops += counter.get_total_flops()
+            parameters += sum(tensor.numel() for tensor in expert.parameters())
+        self._store(Boxes.join(parts))
+        return {
+            "parameters": parameters,
+            "gflops": flops / 1e9,
+            "inference_ms": 1000 * seconds / len(pixels),
+            "carried": task.carried,
+        }
+
+    def _import(self) -> dict[str, Any]:
+        found, elsewhere = read_detections(self._file(self.recipe["file"]), self.images)
+        if elsewhere:
+            self.reporter.log("note", message=f"{elsewhere} detections lie on images that are not scored.")
+        self._store(found)
+        return {}
+
+    def _store(self, found: Boxes) -> None:
+        compact = replace(found, score=found.score.astype("float32")) if self.stage.kind == "predict" else found
+        compact[compact.image.argsort(kind="stable")].save(self.folder.predictions)
