@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from duet_engine.errors import UserError
 from duet_engine.metrics.protocol import AP_FORMULAS, TEST_IMAGES
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ WorkspaceOption = Annotated[
     Path | None, typer.Option("--workspace", metavar="DIR", help="Default: in your data folder.")
 ]
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The experiment's name.")]
+SeedOption = Annotated[int | None, typer.Option(help="Default: the first.")]
+TaskOption = Annotated[int | None, typer.Option(help="Default: the last.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ApOption = Annotated[str, typer.Option(metavar="|".join(AP_FORMULAS), help="The AP formula.")]
 TestImagesOption = Annotated[
@@ -28,6 +31,14 @@ TestImagesOption = Annotated[
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def pairs(given: list[str] | None) -> dict[str, str]:
+    """Arguments of the form `key=value`."""
+    for item in given or ():
+        if "=" not in item:
+            raise UserError(f"expected KEY=VALUE, not '{item}'")
+    return dict(item.split("=", 1) for item in given or ())
 
 
 def print_json(value: Any) -> None:

@@ -46,6 +46,7 @@ def score(
     images: ImagesOption = None,
     split: Annotated[str | None, typer.Option(help="Default: test, else val, else every image.")] = None,
     ap: ApOption = "coco",
+    count_difficult: Annotated[bool, typer.Option("--count-difficult", help="Do not ignore difficult boxes.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Score a file of detections against a dataset."""
@@ -55,7 +56,7 @@ def score(
     from duet_engine.report.tables import Entry, Table
 
     dataset = open_dataset(path, images)
-    scores, notes = score_detections(dataset, detections, Protocol(ap), split)
+    scores, notes = score_detections(dataset, detections, Protocol(ap), split, count_difficult)
     if dataset.problems:
         notes.append(f"The dataset has {len(dataset.problems)} problem(s); `duet inspect` lists them.")
     for note in notes:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from duet_engine.cli.common import JsonOption, NameArgument, WorkspaceOption, print_json, print_table, say
+from duet_engine.cli.common import JsonOption, NameArgument, WorkspaceOption, pairs, print_json, print_table, say
 
 if TYPE_CHECKING:
     from duet_engine.spec.experiment import Experiment
@@ -89,17 +89,8 @@ def plan(file: FileArgument, workspace: WorkspaceOption = None, as_json: JsonOpt
         outlook = forecast(opened, planned)
     for note in planned.notes:
         say(note)
-    stages = [
-        {
-            "id": stage.id,
-            "kind": stage.kind,
-            "title": stage.title,
-            "needs": stage.needs,
-            "done": stage.id in outlook.done,
-        }
-        for stage in planned.stages.values()
-    ]
     if as_json:
+        stages = opened.describe(planned)
         return print_json(
             {"stages": stages, "seconds": outlook.seconds, "bytes": outlook.bytes, "notes": planned.notes}
         )
@@ -108,6 +99,46 @@ def plan(file: FileArgument, workspace: WorkspaceOption = None, as_json: JsonOpt
         for stage in planned.stages.values()
     ]
     return print_table(Table(f"{planned.name} on {planned.device}", ["Stage", "State", "Folder"], rows, [str(outlook)]))
+
+
+@commands.command()
+def preset(
+    source: Annotated[
+        str | None, typer.Argument(metavar="[PRESET | EXPERIMENT.yaml]", help="Without it, list the presets.")
+    ] = None,
+    folders: Annotated[list[str] | None, typer.Argument(metavar="[DOMAIN=DIR]...")] = None,
+    study: Annotated[str | None, typer.Option(help="Take the methods of this study.")] = None,
+    shuffle: Annotated[str | None, typer.Option(metavar="classes|domains|tasks", help="Permute the sequence.")] = None,
+    seed: Annotated[int, typer.Option(help="The permutation's seed.")] = 0,
+    to: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+) -> None:
+    """Write an experiment file from one of the paper's sequences, or from your own with a study or another order."""
+    from duet_engine.errors import UserError, unknown
+    from duet_engine.spec import files, orders, presets
+
+    if source is None:
+        print("Sequences", *(f"  {name:26}{item.about}" for name, item in presets.sequences().items()), sep="\n")
+        return print("Studies", *(f"  {name:26}{item['about']}" for name, item in presets.studies().items()), sep="\n")
+    if source in presets.sequences():
+        document = presets.sequences()[source].document(pairs(folders))
+    elif Path(source).is_file():
+        document = files.document_of(files.load_experiment(Path(source)))
+    else:
+        raise UserError(unknown("preset or file", source, presets.sequences()))
+    document = presets.with_study(document, study) if study else document
+    if shuffle:
+        document |= {
+            "name": f"{document['name']}-{shuffle}-{seed}",
+            "tasks": orders.shuffled(document["tasks"], shuffle, seed),
+        }
+    experiment = files.parse_experiment(document)
+    if to and to.exists():
+        raise UserError(f"{to} already exists")
+    return (
+        files.save_experiment(experiment, to)
+        if to
+        else print(files.to_yaml(files.document_of(experiment)).decode(), end="")
+    )
 
 
 @commands.command()

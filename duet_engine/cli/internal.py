@@ -3,10 +3,11 @@
 import json
 import sys
 from contextlib import redirect_stdout
+from typing import Annotated
 
 import typer
 
-from duet_engine.cli.common import print_json
+from duet_engine.cli.common import WorkspaceOption, print_json
 
 commands = typer.Typer()
 
@@ -42,3 +43,36 @@ def catalogue() -> None:
     found = describe_built_in()
     parts = (f'"{key}": [\n' + ",\n".join(map(json.dumps, items)) + "\n]" for key, items in found.items())
     print("{" + ",\n".join(parts) + "}")
+
+
+@commands.command()
+def accept(workspace: WorkspaceOption = None) -> None:
+    from duet_engine.launch import control
+    from duet_engine.store.workspace import Workspace
+
+    control.accept(Workspace(workspace), json.load(sys.stdin))
+
+
+@commands.command()
+def pack(name: Annotated[str, typer.Option()], workspace: WorkspaceOption = None) -> None:
+    from duet_engine.launch import mirror
+    from duet_engine.store.workspace import Workspace
+
+    mirror.pack(Workspace(workspace), name, json.load(sys.stdin), sys.stdout.buffer)
+
+
+@commands.command()
+def halt(name: Annotated[str, typer.Option()], workspace: WorkspaceOption = None) -> None:
+    from duet_engine.launch import control
+    from duet_engine.store.workspace import Workspace
+
+    control.stop(Workspace(workspace), name)
+
+
+@commands.command()
+def detect(request: str) -> None:
+    from duet_engine.training.stages import detect_unlabelled
+
+    with redirect_stdout(sys.stderr):
+        detect_unlabelled(*json.loads(request))
+    print_json(None)

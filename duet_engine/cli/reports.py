@@ -1,10 +1,21 @@
 """Results, as tables and figures."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from duet_engine.cli.common import ApOption, TestImagesOption, WorkspaceOption, print_json, print_table
+from duet_engine.cli.common import (
+    ApOption,
+    NameArgument,
+    SeedOption,
+    TaskOption,
+    TestImagesOption,
+    WorkspaceOption,
+    pairs,
+    print_json,
+    print_table,
+)
 from duet_engine.errors import UserError, unknown
 
 commands = typer.Typer()
@@ -45,3 +56,66 @@ def results(
     if form == "json":
         return print_json(table.to_json())
     return print_table(table) if form == "table" else print(FORMATS[form](table), end="")
+
+
+@commands.command()
+def figure(
+    name: NameArgument,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="A .pdf, .svg or .png file.")],
+    kind: Annotated[
+        str, typer.Option(help="forgetting, indices, losses, trade-off, alpha, sweeps or images.")
+    ] = "forgetting",
+    method: Annotated[list[str] | None, typer.Option(help="Draw only these methods; repeat it for several.")] = None,
+    workspace: WorkspaceOption = None,
+    test_images: TestImagesOption = "all",
+    ap: ApOption = "coco",
+) -> None:
+    """Draw curves, or a grid of methods' detections on unseen-class images."""
+    from duet_engine.metrics.protocol import Protocol
+    from duet_engine.report.figures import save_figure
+    from duet_engine.store.workspace import Workspace
+
+    save_figure(Workspace(workspace), name, kind, to, method or (), Protocol(ap, test_images))
+
+
+@commands.command()
+def explore(
+    name: NameArgument,
+    settings: Annotated[
+        list[str] | None, typer.Argument(metavar="[OPTION=VALUE]...", help="Such as alpha_base=0.6.")
+    ] = None,
+    method: Annotated[str, typer.Option(help="The method whose trained task is merged.")] = "duet",
+    rule: Annotated[str, typer.Option(help="The merge rule to try.")] = "duet",
+    seed: SeedOption = None,
+    task: TaskOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Try another merge on a finished task, without retraining."""
+    from duet_engine.launch.trial import run_trial
+    from duet_engine.plan.trial import plan_trial
+    from duet_engine.store.workspace import Workspace
+
+    opened = Workspace(workspace)
+    outcome = run_trial(opened, plan_trial(opened, name, method, seed, task, rule, pairs(settings)))
+    print_table(outcome.cells)
+    print_table(outcome.geometry)
+
+
+@commands.command()
+def predict(
+    name: NameArgument,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Image files or folders.")],
+    method: Annotated[str, typer.Option(help="The method's label.")],
+    seed: SeedOption = None,
+    task: TaskOption = None,
+    confidence: Annotated[float, typer.Option(min=0.001, max=1, help="Leave out lower scores.")] = 0.25,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Run a checkpoint on your own images, and print its detections as COCO JSON."""
+    from duet_engine.data.unlabelled import unlabelled
+    from duet_engine.launch.detect import as_coco, detect_with
+    from duet_engine.store.workspace import Workspace
+
+    given = unlabelled(images)
+    (found,) = detect_with(Workspace(workspace), name, [(method, seed, task)], given)
+    print_json(as_coco(given, found[found.score >= confidence]))

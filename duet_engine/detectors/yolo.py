@@ -118,7 +118,9 @@ class Yolo(Detector):
             last = tower[-1]
             bound = last.in_channels**-0.5
             weight = torch.empty(len(classes), last.in_channels, 1, 1).uniform_(-bound, bound).to(last.weight)
-            bias = torch.full((len(classes),), math.log(5 / 80 / (640 / stride) ** 2)).to(last.bias)  # COCO's prior
+            # The prior that Ultralytics gives a head with only the fresh classes. A lower one costs retention.
+            prior = 5 / max(len(classes) - len(kept), 1) / (640 / stride) ** 2
+            bias = torch.full((len(classes),), math.log(prior)).to(last.bias)
             weight[new], bias[new] = last.weight[old], last.bias[old]
             last.weight, last.bias, last.out_channels = nn.Parameter(weight), nn.Parameter(bias), len(classes)
         self.classes = list(classes)

@@ -5,18 +5,41 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import psutil
 
+from duet_engine import __version__
 from duet_engine.errors import UserError
+from duet_engine.files import write_json
 from duet_engine.launch.worker import kill_children
 from duet_engine.processes import duet_command
 from duet_engine.spec.experiment import Experiment
-from duet_engine.spec.files import document_of, to_yaml
+from duet_engine.spec.files import document_of, parse_experiment, to_yaml
 from duet_engine.store.record import Record
 from duet_engine.store.workspace import Workspace
 
 _PATIENCE_SECONDS = 15
+SENT = "(sent)"  # stands for the profile that another machine sent along with an experiment
+
+
+def sent_profile_file(record: Record) -> Path:
+    return record.path / "profile.json"
+
+
+def accept(workspace: Workspace, request: dict[str, Any]) -> None:
+    """Start an experiment that came over SSH, unless that same one is running."""
+    if request["version"] != __version__:
+        raise UserError(f"DuET Lab is version {__version__} there and {request['version']} here; they must be the same")
+    experiment = parse_experiment(request["experiment"])
+    record = workspace.record(experiment.name)
+    if record.status().live and record.file.read_bytes() == to_yaml(document_of(experiment)):
+        return
+    workspace.create()
+    _require_idle(record)
+    write_json(sent_profile_file(record), {"slurm": request["slurm"]})
+    start(workspace, experiment, SENT)
 
 
 def start(workspace: Workspace, experiment: Experiment, profile: str = "") -> Record:

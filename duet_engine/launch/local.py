@@ -56,11 +56,9 @@ class LocalRun:
             self._workers[slot] = self._new_worker()
         processes = stage.recipe["settings"]["processes"] if stage.kind == "train" else 1
         devices = self._slots.devices[slot][:processes]
-        self._workers[slot].send(
-            Job(str(self._workspace.path), self._record.name, stage.id, devices, self._slots.threads)
-        )
+        job = Job(str(self._workspace.path), self._record.name, stage.id, devices, self._slots.threads)
         self._waiting.remove(stage)
-        self._running[self._pool.submit(self._workers[slot].answer)] = (slot, stage)
+        self._running[self._pool.submit(self._workers[slot].run, job)] = (slot, stage)
 
     def _ended(self, stage: Stage, answer: dict[str, Any]) -> None:
         if answer["outcome"] == "done":

@@ -17,7 +17,7 @@ from duet_engine.launch.slots import Slots, choose_slots
 from duet_engine.plan.hardware import this_machine
 from duet_engine.plan.planner import Planned
 from duet_engine.store.plan import Plan, Stage
-from duet_engine.store.record import HEARTBEAT_SECONDS, Record, Status
+from duet_engine.store.record import HEARTBEAT_SECONDS, Status
 from duet_engine.store.workspace import Workspace
 
 _TICK_SECONDS = 0.2
@@ -55,10 +55,21 @@ class Runner:
         self._stack = ExitStack()
 
     @contextmanager
+    def awaited(self) -> Iterator[None]:
+        """Where this process was started in the background, someone reads its status: tell them of an early failure."""
+        try:
+            yield
+        except Exception as error:
+            if (status := self.record.status()).live and status.pid == os.getpid():
+                with suppress(OSError):
+                    self.publish("failed", message=explain(error))
+            raise
+
+    @contextmanager
     def holding(self) -> Iterator[None]:
         """Own the experiment. However the block ends, the status says how."""
         self.workspace.create()
-        with self._stack:
+        with self._stack, self.awaited():
             self._acquire(
                 self.record.lock(), f"'{self.record.name}' is running elsewhere; waiting for it.", lambda: None
             )
@@ -71,10 +82,6 @@ class Runner:
                 yield
             except (Stopped, KeyboardInterrupt):
                 self.publish("stopped", message="Stopped. Resume to go on from the last finished epoch.")
-            except Exception as error:
-                with suppress(OSError):
-                    self.publish("failed", message=explain(error))
-                raise
             finally:
                 self.record.stop_file.unlink(missing_ok=True)
 
@@ -133,7 +140,7 @@ class Runner:
         try:
             while backend.advance(_TICK_SECONDS):
                 self.publish("running", active=backend.active, failed=dict(backend.failed), slots=backend.width)
-        except Stopped:
+        except (Stopped, KeyboardInterrupt):
             backend.cancel()
             raise
         self.conclude(plan, backend.failed, backend.died)

@@ -65,6 +65,10 @@ class Worker:
         hint = "; the system may have run out of memory" if code == -9 else ""
         return {"outcome": "died", "cause": f"its worker {how}{hint}"}
 
+    def run(self, job: Job) -> dict[str, Any]:
+        self.send(job)
+        return self.answer()
+
     def kill(self) -> None:
         if self.alive:
             with suppress(psutil.Error):

@@ -25,7 +25,6 @@ class Method:
     """Raise it when results would change. A plug-in's source stands in for it."""
     caveat: ClassVar[str] = ""
     """Shown beside the method's results."""
-    recommended: ClassVar[bool] = False
     keeps_state: ClassVar[bool] = False
     """`finish` fills `task.state`, so it runs after task 1 too, where it cannot change the weights."""
     merges: ClassVar[bool] = False

@@ -25,7 +25,7 @@ class Emr(VectorMerging):
 
     def experts(self, task: Task) -> Iterator[Detector]:
         theta_0, new = task.model(0).weights(), task.trained(task.number).weights()
-        for self._row in range(task.number):  # noqa: B020
+        for self._row in range(task.number):
             expert = task.model(task.number)
             if self.options.merge:
                 expert.load(expert.weights() | self.merged(task, self.merged_names(expert), theta_0, {}, new))

@@ -16,7 +16,7 @@ from duet_engine.methods.base import TRAINING_HOOKS, Method
 from duet_engine.spec.catalogue import DetectorInfo, MethodInfo
 from duet_engine.spec.options import options_of
 
-_FIRST = ("finetune", "duet", "duet-plus", "lwf", "erd")
+_FIRST = ("finetune", "duet", "lwf", "erd")
 _LAST = ("joint", "frozen", "zero-shot")
 
 
@@ -49,7 +49,7 @@ def _describe(method: type[Method], place: str = "", source: str = "") -> Method
     assert issubclass(trainer, Method)
     if reserved := {"name", "label"} & set(method.Options.model_fields):
         raise UserError(f"an option cannot be called '{reserved.pop()}'")
-    flags = ("caveat", "recommended", "keeps_state", "merges", "independent", "rehearses", "trains")
+    flags = ("caveat", "keeps_state", "merges", "independent", "rehearses", "trains")
     return MethodInfo(
         name=method.name,
         title=vars(method).get("title") or method.name,

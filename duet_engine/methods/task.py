@@ -24,7 +24,7 @@ class Task:
     """`batches(size, augment=False)`: one shuffled pass over this task's images, on the device."""
     _recipe: dict[str, Any]
     _workspace: Workspace
-    _pretrained: Path
+    _pretrained: Callable[[], Path]
     detector: Detector = field(init=False)
     """The detector being trained, or just trained."""
     state: Weights = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Task:
     def model(self, number: int) -> Detector:
         """The detector as task `number` left it, on the CPU. Task 0's is the pretrained one."""
         if number == 0:
-            detector = load_pretrained(self._recipe["detector"]["name"], self._pretrained)
+            detector = load_pretrained(self._recipe["detector"]["name"], self._pretrained())
             self.carried["pretrained"] = sum(tensor.nbytes for tensor in detector.net.state_dict().values())
             return detector
         return load_detector(self._read(number, "model"))

@@ -1,11 +1,13 @@
 """Scoring another tool's detections against a dataset."""
 
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from duet_engine.data.boxes import DIFFICULT, PLAIN
 from duet_engine.data.detections import read_detections
 from duet_engine.data.imageset import Dataset
 from duet_engine.errors import UserError, nearest, unknown
@@ -14,7 +16,7 @@ from duet_engine.metrics.protocol import Protocol
 
 
 def score_detections(
-    dataset: Dataset, file: Path, protocol: Protocol, split: str | None = None
+    dataset: Dataset, file: Path, protocol: Protocol, split: str | None = None, count_difficult: bool = False
 ) -> tuple[dict[str, Any], list[str]]:
     """The JSON of `duet score`, and notes. Without `split`: test, else val, else every image."""
     if split is not None and split not in dataset.splits:
@@ -30,11 +32,16 @@ def score_detections(
     prefix = f"{split}/" if split else ""
     categories = {key.rpartition("/")[2]: name for key, name in dataset.category_ids.items() if key.startswith(prefix)}
     found, elsewhere = read_detections(file, images, ids, categories)
-    scores = class_ap(images.boxes, found, protocol.ap)
+    truth, difficult = images.boxes, images.boxes.kind == DIFFICULT
+    if count_difficult:
+        truth = replace(truth, kind=np.where(difficult, PLAIN, truth.kind))
+    scores = class_ap(truth, found, protocol.ap)
     if not scores:
         raise UserError("the scored images hold no boxes")
     notes = [f"Scored on the {len(images)} images of '{split}'."] if len(dataset.splits) > 1 and split else []
     notes += [f"{elsewhere} detections lie on other images and are left out."] if elsewhere else []
+    if difficult.any() and not count_difficult:
+        notes.append(f"{difficult.sum()} difficult boxes are ignored; --count-difficult scores them as any other.")
     for name in found.classes:
         if name.casefold() not in map(str.casefold, images.classes):
             twin = nearest(name, images.classes)

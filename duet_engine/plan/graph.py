@@ -63,10 +63,9 @@ class Graph:
         """`base` holds the task's classes, data, seed and settings."""
         options = {name: options[name] for name in info.train_options}
         switched_off = info.plain_when and all(options[name] == value for name, value in info.plain_when.items())
-        plain = info.trains and (not history or switched_off)
-        method = (
-            self._method(built_in().method("finetune").trainer, {}) if plain else self._method(info.trainer, options)
-        )
+        finetune = built_in().method("finetune").trainer
+        plain = info.trains and (not history or switched_off or info.trainer == finetune)
+        method = self._method(finetune, {}) if plain else self._method(info.trainer, options)
         parts = () if info.independent else ("model", "state") if info.trainer_keeps_state else ("model",)
         recipe = {
             **base,

@@ -109,6 +109,7 @@ def plan_experiment(
         cells=sequence.cells,
         references=sequence.references,
         tests=sequence.tests,
+        validation=sequence.validation,
         evaluate_on=experiment.evaluate_on,
         detector=detector,
         device=device,

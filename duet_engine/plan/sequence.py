@@ -45,7 +45,7 @@ class Sequence:
         if experiment.evaluate_on == "val":
             self.domains = {name: d.for_tuning(experiment.domains[name].split_seed) for name, d in self.domains.items()}
         self.notes = [f"{name}: {note}" for name, domain in self.domains.items() for note in domain.notes]
-        self._remove_leaks([domains[name].test for name in self.domains])
+        self._remove_leaks([part for name in self.domains for part in (domains[name].val, domains[name].test)])
 
         self.classes = unique_names([name for task in experiment.tasks for name in task.classes])
         spelling = {name.casefold(): name for name in self.classes}
@@ -66,6 +66,8 @@ class Sequence:
 
         self.data: dict[str, ImageSet] = {}
         self.tests = {name: self._keep(self._scored(domain.test)) for name, domain in self.domains.items()}
+        checkable = {name: d.val for name, d in self.domains.items() if len(d.val) and self._covers(name, d.val)}
+        self.validation = {name: self._keep(self._scored(images)) for name, images in checkable.items()}
         self.pixels = {name: self.data[test].pixel_digest() for name, test in self.tests.items()}
         self.training_set = cache(self._training_set)
 
@@ -79,9 +81,14 @@ class Sequence:
             if leaked.any():
                 first = domain.train.paths[int(leaked.argmax())]
                 self.notes.append(
-                    f"{name}: {leaked.sum()} training image(s) are also test images and are not trained on, such as {first}"
+                    f"{name}: {leaked.sum()} training image(s) are also test or validation images and are not trained on, such as {first}"
                 )
                 self.domains[name] = replace(domain, train=domain.train.take(~leaked))
+
+    def _covers(self, domain: str, images: ImageSet) -> bool:
+        """Whether `images` hold every class of the domain's cells."""
+        classes = {name for cell in self.cells if cell.subset.domain == domain for name in cell.subset.classes}
+        return all(images.holding([name]).any() for name in classes)
 
     def _scored(self, images: ImageSet) -> ImageSet:
         return replace(images, boxes=images.boxes.only(self.classes))

@@ -39,7 +39,6 @@ class MethodInfo(Options):
     rehearses: bool
     trains: bool
     caveat: str
-    recommended: bool
 
     @property
     def defaults(self) -> dict[str, Any]:

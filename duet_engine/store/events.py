@@ -24,6 +24,7 @@ class History:
         self.last: dict[str, Event] = {}  # the latest of each kind since the latest start
         self.series: dict[str, list[Event]] = {"estimate": [], "epoch": []}
         self.notes: list[str] = []
+        self.points = 0  # how many events have entered `series`
 
     def refresh(self) -> bool:
         try:
@@ -53,4 +54,5 @@ class History:
             while series and series[-1]["at"] >= event["at"]:
                 series.pop()
             series.append(event)
+            self.points += 1
         self.last[kind] = event

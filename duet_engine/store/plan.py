@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from duet_engine.errors import UserError, unknown
 from duet_engine.metrics.cells import Cell, Subset
 
 
@@ -51,6 +52,7 @@ class Plan:
     cells: list[Cell]
     references: list[Subset]
     tests: dict[str, str]  # the image set that each domain is scored on
+    validation: dict[str, str]  # for the merge explorer, where a domain has validation images
     evaluate_on: str
     detector: dict[str, Any]
     device: str
@@ -80,6 +82,17 @@ class Plan:
     @property
     def labels(self) -> list[str]:
         return list(dict.fromkeys(run.label for run in self.runs))
+
+    def pick(self, label: str, seed: int | None = None, task: int | None = None) -> tuple[Run, int]:
+        """A run and a task number: by default the first seed and the last task."""
+        runs = {run.seed: run for run in self.runs if run.label == label}
+        if not runs:
+            raise UserError(f"{self.name}: {unknown('method', label, self.labels)}")
+        if seed is not None and seed not in runs:
+            raise UserError(f"{self.name} has no seed {seed}; it has {', '.join(map(str, runs))}")
+        if task is not None and not 1 <= task <= len(self.tasks):
+            raise UserError(f"{self.name} has no task {task}; it has 1 to {len(self.tasks)}")
+        return next(iter(runs.values())) if seed is None else runs[seed], task or len(self.tasks)
 
     def with_needs(self, wanted: set[str]) -> list[Stage]:
         """The wanted stages and all that they need, in order."""

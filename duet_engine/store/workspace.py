@@ -2,12 +2,14 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from duet_engine.errors import UserError, unknown
 from duet_engine.files import check_format, read_json, write_json
 from duet_engine.places import data_folder
+from duet_engine.store.plan import Plan, Run
 from duet_engine.store.record import Record
 from duet_engine.store.stages import StageFolder
 
@@ -61,6 +63,29 @@ class Workspace:
         if not record.plan_file.exists():
             raise UserError(f"'{name}' has not begun. {record.status().message}".strip())
         return record
+
+    def describe(self, plan: Plan) -> list[dict[str, Any]]:
+        """The stages of `duet plan --json`."""
+        return [
+            {
+                "id": stage.id,
+                "kind": stage.kind,
+                "title": stage.title,
+                "needs": stage.needs,
+                "done": self.stage(stage.id).done,
+            }
+            for stage in plan.stages.values()
+        ]
+
+    def weights(self, run: Run, task: int) -> Path:
+        model = run.steps[task - 1].model
+        if model is None:
+            raise UserError(f"'{run.label}' is another tool's predictions and has no weights here")
+        if not self.stage(model).done:
+            raise UserError(
+                f"'{run.label}' has no weights for task {task} here. Run the experiment on this machine first."
+            )
+        return self.stage(model).weights
 
     def delete(self, name: str) -> int:
         """Remove an experiment and the stages that no other uses. Gives the bytes freed."""

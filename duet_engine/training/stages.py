@@ -1,7 +1,7 @@
 """What each kind of stage does."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,12 @@ from duet_engine.errors import UserError
 from duet_engine.files import file_digest
 from duet_engine.methods import Method, Task
 from duet_engine.methods.registry import make_method
+from duet_engine.plan.hardware import cores
 from duet_engine.store.plan import Plan, Stage
 from duet_engine.store.record import Record
 from duet_engine.store.workspace import Workspace
 from duet_engine.training.batches import Batches
+from duet_engine.training.devices import probe, use_threads
 from duet_engine.training.estimates import Estimates
 from duet_engine.training.loop import Trainer, seed_torch
 from duet_engine.training.pixels import Pixels
@@ -74,7 +76,12 @@ class StageRun:
 
         seed_torch(self.recipe.get("seed", 0), number)
         task = Task(
-            number, self.device, batches, self.recipe, self.workspace, self._file(self.recipe["detector"]["weights"])
+            number,
+            self.device,
+            batches,
+            self.recipe,
+            self.workspace,
+            lambda: self._file(self.recipe["detector"]["weights"]),
         )
         return task
 
@@ -134,37 +141,38 @@ class StageRun:
             save_tensors(self.folder.state, task.state)
         return {**task.report, "carried": task.carried}
 
-    def _predict(self) -> dict[str, Any]:
-        task, pixels = self._task(len(self.recipe["history"])), self._pixels(self.images)
-        task.detector = task.model(task.number)
-        experts = (
-            make_method(self.recipe["method"], self.plan.files).experts(task)
-            if "method" in self.recipe
-            else [task.detector]
-        )
-        numbers = range(1, task.number + 1)
-        owner = {name: number for number in numbers for name in task.classes(number)} if "method" in self.recipe else {}
-        parts, seconds, flops, parameters = [], 0.0, 0, 0
+    def detections(self, pixels: Pixels) -> tuple[Boxes, dict[str, Any]]:
+        """What this predict stage's checkpoint finds in `pixels`, and what it costs."""
+        task = self._task(len(self.recipe["history"]))
+        task.detector, numbers = task.model(task.number), range(1, task.number + 1)
+        experts: Iterable[Detector] = [task.detector]
+        owner = {}
+        if "method" in self.recipe:
+            experts = make_method(self.recipe["method"], self.plan.files).experts(task)
+            owner = {name: number for number in numbers for name in task.classes(number)}
+        parts: list[Boxes] = []
+        seconds, flops, parameters = 0.0, 0, 0
+
+        def progress(done: int) -> None:
+            self.reporter.progress((len(parts) + done / len(pixels)) / task.number)
+
         for number, expert in zip(numbers, experts, strict=True):
-            detector, began = task.frozen(expert), time.perf_counter()
-            found = detect(
-                detector,
-                pixels,
-                lambda done, n=number: self.reporter.progress((n - 1 + done / len(pixels)) / task.number),
-            )  # type: ignore[misc]
-            seconds += time.perf_counter() - began
-            parts.append(found.only([name for name in expert.classes if owner.get(name, number) == number]))
+            detector = task.frozen(expert)
             with FlopCounterMode(display=False) as counter, torch.no_grad():
                 detector(torch.zeros(1, 3, pixels.size, pixels.size, device=self.device))
+            began = time.perf_counter()
+            found = detect(detector, pixels, progress)
+            seconds += time.perf_counter() - began
+            parts.append(found.only([name for name in expert.classes if owner.get(name, number) == number]))
             flops += counter.get_total_flops()
             parameters += sum(tensor.numel() for tensor in expert.parameters())
-        self._store(Boxes.join(parts))
-        return {
-            "parameters": parameters,
-            "gflops": flops / 1e9,
-            "inference_ms": 1000 * seconds / len(pixels),
-            "carried": task.carried,
-        }
+        costs = {"parameters": parameters, "gflops": flops / 1e9, "inference_ms": 1000 * seconds / len(pixels)}
+        return Boxes.join(parts), {**costs, "carried": task.carried}
+
+    def _predict(self) -> dict[str, Any]:
+        found, costs = self.detections(self._pixels(self.images))
+        self._store(found)
+        return costs
 
     def _import(self) -> dict[str, Any]:
         found, elsewhere = read_detections(self._file(self.recipe["file"]), self.images)
@@ -174,5 +182,24 @@ class StageRun:
         return {}
 
     def _store(self, found: Boxes) -> None:
-        compact = replace(found, score=found.score.astype("float32")) if self.stage.kind == "predict" else found
-        compact[compact.image.argsort(kind="stable")].save(self.folder.predictions)
+        found[found.image.argsort(kind="stable")].save(self.folder.predictions)
+
+
+def detect_unlabelled(folder: str, name: str, stages: list[str], scratch: str) -> None:
+    """Run predict stages' checkpoints on the images listed in `scratch`, and leave what they find there."""
+    workspace, images = Workspace(folder), ImageSet.load(Path(scratch) / "images.npz")[0]
+    record, device = workspace.record(name), torch.device(probe().device("auto"))
+    plan = record.plan()
+    use_threads(cores())
+    for stage in (plan.stages[stage] for stage in stages):
+        settings = stage.recipe["settings"] | ({} if device.type == plan.device else {"precision": "fp32"})
+        run = StageRun(
+            workspace,
+            record,
+            plan,
+            replace(stage, recipe=stage.recipe | {"settings": settings}),
+            device,
+            1,
+            leads=False,
+        )
+        run.detections(Pixels(images, settings["image_size"]))[0].save(Path(scratch) / f"{stage.id}.npz")

@@ -27,7 +27,7 @@ from duet_engine.training.devices import environment, use_threads
 from duet_engine.training.stages import StageRun
 
 
-def run_job(job: Job, wait: bool = False) -> dict[str, Any]:
+def run_job(job: Job) -> dict[str, Any]:
     """The outcome is `done`, `failed` with a cause, or `busy` while another process has the stage."""
     workspace = Workspace(job.workspace)
     record, folder = workspace.record(job.experiment), workspace.stage(job.stage)
@@ -37,7 +37,7 @@ def run_job(job: Job, wait: bool = False) -> dict[str, Any]:
             stage, device = plan.stages[job.stage], torch.device(job.devices[job.rank])
             threads, began = job.threads, time.perf_counter()
             if job.rank == 0:
-                stack.enter_context(folder.lock().acquire(timeout=-1 if wait else 0))
+                stack.enter_context(folder.lock().acquire(timeout=0))
                 if folder.done:
                     return {"outcome": "done"}
                 threads = folder.begin(stage, job.threads, environment(device))

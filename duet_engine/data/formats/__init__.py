@@ -1,11 +1,12 @@
 """One reader a label format, and recognising which a path needs."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from duet_engine.data.formats import bdd, coco, cvat, voc, yolo
 from duet_engine.data.formats.layout import Layout
-from duet_engine.data.labels import Labels
+from duet_engine.data.labels import Labels, split_of
 from duet_engine.data.source import Source
 from duet_engine.errors import UserError
 
@@ -28,6 +29,20 @@ def read_labels(source: Source, path: Path, images: Path | None) -> Labels:
         if labels := reader(layout):
             return labels
     raise UserError(f"{path}: no VOC XML, COCO JSON, YOLO, CVAT XML or BDD100K labels found here")
+
+
+def datasets_in(path: Path) -> list[Path]:
+    """A folder that only gathers several datasets stands for each of them; anything else for itself."""
+    source = Source()
+
+    def is_dataset(folder: Path) -> bool:
+        return bool(
+            source.child(folder, "annotations") or source.child(folder, "VOC2007") or source.files(folder, "data.yaml")
+        )
+
+    inner = [folder for folder in source.folders(path) if is_dataset(folder)]
+    parts_of_one = any(split_of(folder.name) or re.fullmatch(r"VOC\d{4}", folder.name) for folder in inner)
+    return inner if len(inner) > 1 and not parts_of_one and not is_dataset(path) else [path]
 
 
 def _read_xml(layout: Layout) -> Labels | None:

@@ -1,0 +1,112 @@
+"""Opening, importing and saving, without losing unsaved work."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from app.models.session import Session
+from app.views.preset_dialog import PresetDialog
+from app.widgets.dialogs import ask, choose_file, choose_folder, choose_target
+from duet_engine.data.formats import datasets_in
+from duet_engine.data.pixels import SUFFIXES
+from duet_engine.demo.experiment import demo_experiment
+from duet_engine.errors import UserError, explain
+from duet_engine.spec.experiment import Experiment
+from duet_engine.spec.files import document_of, load_experiment
+from duet_engine.yamlfile import read_yaml
+
+
+class Documents:
+    def __init__(self, window: QWidget, session: Session, go: Callable[[str], Any]) -> None:
+        self._window, self._session, self._draft, self._go = window, session, session.draft, go
+
+    def may_discard(self) -> bool:
+        if self._draft.history.isClean():
+            return True
+        answer = ask(
+            self._window,
+            f"Save '{self._draft.document['name']}'?",
+            "It has changes that are neither saved nor started.",
+            ["Save", "Discard"],
+        )
+        return answer == "Discard" or (answer == "Save" and self.save())
+
+    def save(self, rename: bool = False) -> bool:
+        draft = self._draft
+        try:
+            draft.experiment()
+            file = None if rename else draft.file
+            if file := file or choose_target(
+                self._window, "Save the experiment", draft.document["name"], {".yaml": "Experiment"}
+            ):
+                draft.save(file)
+                self._session.told.emit(f"Saved {file}")
+            return file is not None
+        except (UserError, OSError) as error:
+            self._session.failed.emit(f"It cannot be saved yet: {explain(error)}")
+            return False
+
+    def edit(self, document: dict[str, Any] | None = None, file: Path | None = None) -> None:
+        """Put a document, or a blank one, in the builder."""
+        if self.may_discard():
+            self._draft.reset(document, file)
+            self._go("Build")
+
+    def choose_experiment(self) -> None:
+        if file := choose_file(self._window, "Open an experiment", "Experiments (*.yaml *.yml)"):
+            self._open(file)
+
+    def choose_dataset(self) -> None:
+        if folder := choose_folder(self._window, "A dataset's folder"):
+            self.take([folder])
+
+    def choose_labels(self) -> None:
+        if file := choose_file(self._window, "A dataset's label file", "Labels (*.json *.xml *.yaml *.yml *.data)"):
+            self.take([file])
+
+    def preset(self) -> None:
+        dialog = PresetDialog(self._window)
+        if dialog.exec():
+            self.edit(dialog.document())
+        dialog.deleteLater()
+
+    def start_demo(self) -> None:
+        def start(experiment: Experiment) -> None:
+            if self._draft.history.isClean() and not self._draft.document["domains"]:
+                self._draft.reset(document_of(experiment))
+            self._session.start(experiment)
+
+        self._session.told.emit("Drawing the demo's street scenes…")
+        self._session.jobs.run(lambda _: demo_experiment(), start, replacing="demo")
+
+    def take(self, paths: list[Path]) -> None:
+        """Dropped things: datasets, an experiment, or an image to try the methods on."""
+        for path in paths:
+            if path.suffix.lower() not in SUFFIXES:
+                self._session.jobs.run(
+                    lambda _, path=path: _datasets(path),
+                    lambda found, path=path: self._add(found) if found else self._open(path),
+                )  # type: ignore[misc]
+            elif self._session.watcher.sight.snapshot:
+                self._go("Compare").own.open(path)
+            else:
+                self._session.failed.emit(
+                    "To try methods on an image, run an experiment first. To import a dataset, drop its folder."
+                )
+
+    def _add(self, datasets: list[Path]) -> None:
+        names = [
+            self._draft.put_domain(path.stem if path.is_file() else path.name, {"path": str(path)}) for path in datasets
+        ]
+        self._go("Data").domains.choose(names[0])
+
+    def _open(self, file: Path) -> None:
+        self._session.jobs.run(lambda _: document_of(load_experiment(file)), lambda document: self.edit(document, file))
+
+
+def _datasets(path: Path) -> list[Path]:
+    """Nothing for an experiment's file."""
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    return [] if is_yaml and "names" not in read_yaml(path) else datasets_in(path)

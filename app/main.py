@@ -1,0 +1,55 @@
+"""The `duet-lab` command."""
+
+import argparse
+import gc
+import os
+import sys
+from pathlib import Path
+
+from duet_engine.errors import UserError, explain
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or any(
+        os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("duet-lab", description="A desktop lab for continual object detection.")
+    parser.add_argument("experiment", nargs="?", type=Path, metavar="EXPERIMENT.yaml", help="open this in the builder")
+    parser.add_argument("--workspace", type=Path, metavar="DIR", help="default: in your data folder")
+    parser.add_argument("--demo", action="store_true", help="start the demo")
+    arguments = parser.parse_args()
+    try:
+        if has_display():
+            sys.exit(_show(arguments.workspace, arguments.experiment, arguments.demo))
+        if not arguments.demo:
+            raise UserError("there is no display. `duet --help` lists what works in a terminal.")
+    except (UserError, OSError) as error:
+        parser.exit(2, f"Error: {explain(error)}\n")
+    from duet_engine import cli
+
+    print("There is no display, so the demo runs in the terminal.", file=sys.stderr)
+    cli.main(["demo", *(("--workspace", str(arguments.workspace)) if arguments.workspace else ())])
+
+
+def _show(folder: Path | None, experiment: Path | None, demo: bool) -> int:
+    from duet_engine.health import require_window_libraries
+    from duet_engine.store.workspace import Workspace
+
+    workspace = Workspace(folder)
+    require_window_libraries()
+    from app.window import Window, application
+
+    qt = application()
+    window = Window(workspace)
+    if experiment:
+        window.session.draft.open(experiment)
+        window.go("Build")
+    window.show()
+    if demo:
+        window.documents.start_demo()
+    gc.freeze()  # a full collection of the libraries' objects would stall the window
+    sys.setswitchinterval(0.001)  # background threads give way to the window sooner
+    return qt.exec()

@@ -1,0 +1,82 @@
+"""The menu bar and its shortcuts."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from PySide6.QtGui import QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMenu
+
+from app.documents import Documents
+from app.theme import theme
+from app.widgets.dialogs import inform
+from duet_engine import __version__
+
+_KEYS = """Palettes
+  Enter or double-click: add to the current task
+  Ctrl+Enter: add to a new task
+  Alt+1 to Alt+9: add to that task
+
+Task cards
+  Ctrl+Up, Ctrl+Down: move the task
+  Alt+Up, Alt+Down: move the selected classes to the next task
+  Delete: remove the selected classes, or the task
+
+Compare
+  Left, Right: previous and next image
+  Page Up, Page Down: previous and next task
+  Wheel, drag, double-click: zoom, pan, reset"""
+_ABOUT = "It implements DuET (Monga et al., ICCV 2025) and its baselines. Free software under the AGPL-3.0."
+
+
+def _add(menu: QMenu, text: str, action: Callable[[], object], keys: str = "") -> Any:
+    entry = menu.addAction(text)
+    entry.setShortcut(QKeySequence(keys))
+    entry.triggered.connect(lambda: action())
+    return entry
+
+
+def add_menus(window: Any, documents: Documents, views: Mapping[str, Callable[[], Any]]) -> None:
+    session, bar = window.session, window.menuBar()
+    file = bar.addMenu("&File")
+    _add(file, "&New experiment", documents.edit, "Ctrl+N")
+    _add(file, "New from a &preset…", documents.preset)
+    _add(file, "&Open…", documents.choose_experiment, "Ctrl+O")
+    _add(file, "&Save", documents.save, "Ctrl+S")
+    _add(file, "Save &as…", lambda: documents.save(rename=True), "Ctrl+Shift+S")
+    file.addSeparator()
+    _add(file, "&Import a dataset…", documents.choose_dataset, "Ctrl+I")
+    _add(file, "Import a &label file…", documents.choose_labels)
+    _add(file, "&Read the data again", session.library.reload, "F5")
+    file.addSeparator()
+    _add(file, "&Quit", window.close, "Ctrl+Q")
+
+    edit, history = bar.addMenu("&Edit"), session.draft.history
+    for action, keys in (
+        (history.createUndoAction(window), ["Ctrl+Z"]),
+        (history.createRedoAction(window), ["Ctrl+Shift+Z", "Ctrl+Y"]),
+    ):
+        action.setShortcuts(keys)
+        edit.addAction(action)
+
+    run = bar.addMenu("&Run")
+    _add(run, "&Start the experiment", lambda: views["Build"]().begin(), "Ctrl+R")
+    _add(run, "Run the &demo", documents.start_demo)
+
+    view = bar.addMenu("&View")
+    for number, (name, show) in enumerate(views.items(), 1):
+        _add(view, name, show, f"Ctrl+{number}")
+    view.addSeparator()
+    themes = QActionGroup(window)
+
+    def choose(name: str) -> None:
+        session.settings.setValue("theme", name)
+        theme.apply(name)
+
+    for name in ("system", "light", "dark"):
+        entry = themes.addAction(_add(view, f"{name.capitalize()} theme", lambda name=name: choose(name)))  # type: ignore[misc]
+        entry.setCheckable(True)
+        entry.setChecked(session.settings.value("theme", "system") == name)
+
+    about = bar.addMenu("&Help")
+    _add(about, "&Keys", lambda: inform(window, "Keys", _KEYS), "F1")
+    _add(about, "&About", lambda: inform(window, f"DuET Lab {__version__}", _ABOUT))

@@ -1,0 +1,1 @@
+"""State that views show and edit. Nothing here knows a widget."""

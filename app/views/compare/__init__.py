@@ -1,0 +1,1 @@
+"""Detections side by side."""

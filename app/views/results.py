@@ -1,0 +1,104 @@
+"""The paper's table, paired differences and costs, and getting them out."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtWidgets import QApplication, QMenu, QTabBar
+
+from app.models.session import Session
+from app.views.curves import FIGURES
+from app.widgets.basics import STRETCH, Choice, add_entry, column, holder, label, menu_button, row
+from app.widgets.dialogs import choose_target
+from app.widgets.page import RunPage
+from app.widgets.table import TableView
+from duet_engine.files import write_bytes
+from duet_engine.metrics.protocol import AP_FORMULAS, TEST_IMAGES, Protocol
+from duet_engine.report import tables
+from duet_engine.report.formats import FORMATS, SUFFIXES
+from duet_engine.report.scores import read_results
+from duet_engine.report.tables import Table
+
+_TABS = ("Scores", "Paired differences", "Costs", "All experiments")
+_TABLE_KINDS = {".tex": "LaTeX", ".csv": "CSV", ".md": "Markdown"}
+
+
+class Results(RunPage):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.tabs, self.table = QTabBar(expanding=False), TableView()
+        for title in _TABS:
+            self.tabs.addTab(title)
+        self.tabs.currentChanged.connect(self.invalidate)
+        self.ap = Choice(self._rescore, AP_FORMULAS, "The AP formula, for every view. Changing it needs no model.", 22)
+        self.images = Choice(
+            self._rescore, TEST_IMAGES, "Scoring only a cell's own images hides old classes firing on new objects.", 26
+        )
+        self.against = Choice(self.invalidate, help="The method that the others are compared with", letters=14)
+        self._against = holder(row(label("Against"), self.against))
+        self.export = menu_button("Export", "export-variant", self._offer)
+        column(
+            row(self.tabs, STRETCH, self.export),
+            row(self.ap, self.images, self._against, STRETCH),
+            (self.table, 1),
+            on=self.body,
+        )
+
+    def _rescore(self) -> None:
+        self.session.watcher.score_by(Protocol(self.ap.value, self.images.value))
+
+    def refresh(self) -> None:
+        snapshot, workspace = self.snapshot, self.session.workspace
+        self.against.offer(snapshot.plan.labels)
+        self._against.setVisible(self.tabs.currentIndex() == 1)
+        against, names = self.against.value, [item.name for item in self.session.watcher.sight.overviews if item.stages]
+        makers: tuple[Callable[[], Table], ...] = (
+            lambda: tables.results_table([(snapshot.plan, snapshot.results)], snapshot.protocol),
+            lambda: tables.differences_table(snapshot.results, against),
+            lambda: tables.costs_table(workspace, snapshot.plan),
+            lambda: tables.results_table(
+                [read_results(workspace, name, snapshot.protocol) for name in names], snapshot.protocol
+            ),
+        )
+        make = makers[self.tabs.currentIndex()]
+        self.session.jobs.run(
+            lambda _: make(), lambda table: self.table.show_table(table, snapshot.colours), replacing=self
+        )
+
+    def _offer(self, menu: QMenu) -> None:
+        add_entry(menu, "Table as LaTeX, CSV or Markdown…", self._choose_table)
+        for suffix, kind in _TABLE_KINDS.items():
+            add_entry(
+                menu,
+                f"Copy the table as {kind}",
+                lambda suffix=suffix: QApplication.clipboard().setText(self._text(suffix)),
+            )  # type: ignore[misc]
+        menu.addSeparator()
+        add_entry(
+            menu, "Grid of methods by images…", self._save_grid, "Unseen-class images, as in Figure S4 of the paper"
+        )
+
+    def _text(self, suffix: str) -> str:
+        """The table as it is sorted on screen."""
+        shown = self.table.model
+        return FORMATS[SUFFIXES.get(suffix.lower(), "csv")](
+            Table(shown.table.caption, shown.table.headers, shown.rows, shown.table.notes)
+        )
+
+    def _choose_table(self) -> None:
+        if path := choose_target(self, "Export the table", self.snapshot.plan.name, _TABLE_KINDS):
+            self.save_table(path)
+
+    def save_table(self, path: Path) -> None:
+        content = self._text(path.suffix).encode()
+        self.session.save(path, lambda _: write_bytes(path, content))
+
+    def _save_grid(self) -> None:
+        workspace, name = self.session.workspace, self.snapshot.plan.name
+        if path := choose_target(self, "Export the grid", f"{name}-images", FIGURES):
+
+            def work(_: object) -> None:
+                from duet_engine.report.figures import save_figure  # matplotlib is slow to import
+
+                save_figure(workspace, name, "images", path)
+
+            self.session.save(path, work)

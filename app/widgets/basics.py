@@ -1,0 +1,224 @@
+"""Small builders, so that every view looks and behaves alike. Text given to them is never read as HTML."""
+
+import html
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from PySide6.QtCore import QSignalBlocker, QSize, Qt
+from PySide6.QtGui import QColor, QIcon, QKeySequence, QPainter, QPixmap, QShortcut
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QBoxLayout,
+    QComboBox,
+    QFrame,
+    QGridLayout,
+    QLabel,
+    QLayout,
+    QMenu,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QToolButton,
+    QWidget,
+)
+
+from app.theme import L, M, theme
+
+STRETCH = None
+Item = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
+
+
+def tip(text: str) -> str:
+    return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""
+
+
+def caption(text: str) -> str:
+    """For buttons, tabs and menus, where & would mark a shortcut."""
+    return text.replace("&", "&&")
+
+
+def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+    made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    made.setProperty("role", role)
+    if role == "bad":
+        made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return made
+
+
+def short_label(role: str = "") -> QLabel:
+    """A label that is cut off before it would widen the window."""
+    made = label(role=role)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return made
+
+
+def say(shown: QLabel, text: str) -> None:
+    """Set a label that takes no room while it is empty."""
+    shown.setText(text)
+    shown.setVisible(bool(text))
+
+
+def mark(widget: QWidget, name: str, on: bool) -> None:
+    """Set a property that the style sheet selects on."""
+    if bool(widget.property(name)) != on:
+        widget.setProperty(name, on)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def set_icon(target: QAbstractButton, name: str, colour: str = "text") -> None:
+    """The window sets it again when the theme changes."""
+    target.setProperty("themed_icon", [name, colour])
+    target.setIcon(theme.icon(name, colour))
+
+
+def button(
+    text: str, action: Callable[[], object] | None = None, icon: str = "", primary: bool = False, help: str = ""
+) -> QPushButton:
+    made = QPushButton(text, toolTip=tip(help), autoDefault=False)
+    made.setProperty("primary", primary)
+    if icon:
+        set_icon(made, icon, "on_accent" if primary else "text")
+    if action:
+        made.clicked.connect(lambda: action())
+    return made
+
+
+def tool(icon: str, help: str, action: Callable[[], object]) -> QToolButton:
+    made = QToolButton(toolTip=tip(help), accessibleName=help, iconSize=QSize(16, 16))
+    set_icon(made, icon, "dim")
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def menu_button(text: str, icon: str, fill: Callable[[QMenu], object]) -> QPushButton:
+    """`fill` adds the entries each time the menu opens."""
+    made = button(text, icon=icon)
+    menu = QMenu(made, toolTipsVisible=True)
+
+    def refill() -> None:
+        menu.clear()
+        fill(menu)
+
+    menu.aboutToShow.connect(refill)
+    made.setMenu(menu)
+    return made
+
+
+def add_entry(menu: QMenu, text: str, action: Callable[[], object], help: str = "") -> None:
+    entry = menu.addAction(caption(text))
+    entry.setToolTip(tip(help))
+    entry.triggered.connect(lambda: action())
+
+
+def shortcut(widget: QWidget, keys: str, action: Callable[[], object]) -> None:
+    """Works while the focus is in `widget`."""
+    made = QShortcut(QKeySequence(keys), widget, context=Qt.ShortcutContext.WidgetWithChildrenShortcut)
+    made.activated.connect(action)
+
+
+def dot(colour: str) -> QIcon:
+    pixmap = QPixmap(32, 32)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(colour))
+        painter.drawEllipse(6, 6, 20, 20)
+    return QIcon(pixmap)
+
+
+class Choice(QComboBox):
+    """A choice among values. `action` follows the user's choices only."""
+
+    def __init__(
+        self, action: Callable[[], object], options: Mapping[Any, str] | None = None, help: str = "", letters: int = 6
+    ) -> None:
+        super().__init__(toolTip=tip(help), accessibleName=help, minimumContentsLength=letters, maxVisibleItems=24)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self._options: dict[Any, str] = {}
+        self.offer(options or {})
+        self.currentIndexChanged.connect(lambda: action())
+
+    def offer(self, options: Mapping[Any, str] | Iterable[Any], value: Any = None) -> None:
+        """Keeps the current value where it is still offered and no other is given."""
+        named = dict(options) if isinstance(options, Mapping) else {item: str(item) for item in options}
+        value = self.value if value is None else value
+        if list(named.items()) != list(self._options.items()):
+            with QSignalBlocker(self):
+                self._options = named
+                self.clear()
+                self.addItems(list(named.values()))
+                self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 3 * L)
+        self.value = value
+
+    @property
+    def value(self) -> Any:
+        return list(self._options)[self.currentIndex()] if self.currentIndex() >= 0 else None
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if value in self._options:
+            with QSignalBlocker(self):
+                self.setCurrentIndex(list(self._options).index(value))
+
+    def wheelEvent(self, event: Any) -> None:
+        """Scrolling past a form must not change its settings."""
+        return super().wheelEvent(event) if self.hasFocus() else event.ignore()
+
+
+def _box(
+    direction: QBoxLayout.Direction, items: tuple[Item, ...], gap: int, margin: int, on: QWidget | None
+) -> QBoxLayout:
+    layout = QBoxLayout(direction, on)
+    layout.setSpacing(gap)
+    layout.setContentsMargins(margin, margin, margin, margin)
+    for item in items:
+        part, share = item if isinstance(item, tuple) else (item, 0)
+        if part is None:
+            layout.addStretch(1)
+        elif isinstance(part, QLayout):
+            layout.addLayout(part, share)
+        else:
+            layout.addWidget(part, share)
+    return layout
+
+
+def row(*items: Item, gap: int = M, margin: int = 0, on: QWidget | None = None) -> QBoxLayout:
+    return _box(QBoxLayout.Direction.LeftToRight, items, gap, margin, on)
+
+
+def column(*items: Item, gap: int = M, margin: int = 0, on: QWidget | None = None) -> QBoxLayout:
+    return _box(QBoxLayout.Direction.TopToBottom, items, gap, margin, on)
+
+
+def holder(layout: QLayout) -> QWidget:
+    made = QWidget()
+    made.setLayout(layout)
+    return made
+
+
+def card(*items: Item, margin: int = L) -> QFrame:
+    made = QFrame(objectName="card")
+    column(*items, margin=margin, on=made)
+    return made
+
+
+def scrolling(widget: QWidget) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setWidget(widget)
+    return area
+
+
+def discard(widget: QWidget) -> None:
+    widget.hide()
+    widget.deleteLater()
+
+
+def share_evenly(grid: QGridLayout, columns: int, count: int) -> None:
+    """Equal room for `count` items in `columns` columns, and none for rows and columns that were in use before."""
+    for place in range(max(grid.columnCount(), columns)):
+        grid.setColumnStretch(place, int(place < columns))
+    for place in range(max(grid.rowCount(), -(-count // columns))):
+        grid.setRowStretch(place, int(place * columns < count))

@@ -1,0 +1,1 @@
+"""The demo: drawn street scenes, and an experiment on them that needs no download."""

@@ -1,0 +1,31 @@
+"""The demo experiment. Its scenes are drawn into the user's data folder on first use."""
+
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from duet_engine.demo.figures import TRAFFIC
+from duet_engine.demo.scenes import DOMAINS, write_dataset
+from duet_engine.places import data_folder, resource
+from duet_engine.spec.experiment import Experiment
+from duet_engine.spec.files import parse_experiment
+from duet_engine.yamlfile import read_yaml
+
+_COUNTS = {"train": 240, "test": 80}
+
+
+def demo_scenes() -> Path:
+    folder = data_folder() / "demo-scenes-1"  # raise the number when the drawing changes
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        for domain in (domain for domain in DOMAINS if not (folder / domain).exists()):
+            partial = folder / f".{domain}"
+            shutil.rmtree(partial, ignore_errors=True)
+            write_dataset(partial, (domain,), TRAFFIC, _COUNTS)
+            partial.rename(folder / domain)
+    return folder
+
+
+def demo_experiment() -> Experiment:
+    return parse_experiment(read_yaml(resource("demo/demo.yaml")), demo_scenes())

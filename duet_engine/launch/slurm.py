@@ -1,0 +1,153 @@
+"""Running stages as Slurm jobs, through submitit. The jobs go on if the process that watches them dies."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from typing import Any
+
+import submitit
+from submitit.helpers import Checkpointable
+
+from duet_engine.errors import UserError
+from duet_engine.files import read_json, write_json
+from duet_engine.launch.profiles import Slurm
+from duet_engine.launch.worker import Job, Worker
+from duet_engine.plan.hardware import Hardware
+from duet_engine.store.events import History
+from duet_engine.store.plan import Plan, Stage
+from duet_engine.store.record import Record
+from duet_engine.store.workspace import Workspace
+
+_POLL_SECONDS = 5
+_RETRIES = 100  # how often a job may run out of time and be requeued
+
+
+def hardware_of(slurm: Slurm) -> Hardware:
+    device = "cuda" if slurm.gpus else "cpu"
+    return Hardware({device: slurm.precision or ("bf16" if slurm.gpus else "fp32")}, ["gpu"] * slurm.gpus)
+
+
+class StageJobs(Checkpointable):
+    """Runs on the compute node. On pre-emption submitit requeues it, and the stage resumes from its last epoch."""
+
+    def __call__(self, jobs: list[Job]) -> None:
+        failed = []
+        with Worker(jobs[0].threads) as worker:
+            for job in jobs:
+                while (answer := worker.run(job))["outcome"] == "busy":
+                    time.sleep(_POLL_SECONDS)
+                failed += [answer["cause"]] if answer["outcome"] != "done" else []
+        if failed:
+            raise UserError(failed[0])
+
+
+def _groups(pending: list[Stage]) -> list[list[Stage]]:
+    """A checkpoint's predictions are too short to queue for, so they run in the job that makes the checkpoint."""
+    groups: dict[str, list[Stage]] = {}
+    for stage in pending:
+        maker = stage.recipe["history"][-1]["model"] if stage.kind == "predict" else None
+        groups.setdefault(maker if maker in groups else stage.id, []).append(stage)
+    return list(groups.values())
+
+
+class SlurmRun:
+    def __init__(self, workspace: Workspace, record: Record, plan: Plan, pending: list[Stage], slurm: Slurm) -> None:
+        if not shutil.which("sbatch"):
+            raise UserError("this profile uses Slurm, but `sbatch` is not on this machine. Give the profile a `host`.")
+        self._workspace, self._record, self._plan, self._slurm = workspace, record, plan, slurm
+        self._pending = {stage.id: stage for stage in pending}
+        self._file, self._polled = record.path / "slurm.json", time.monotonic()
+        self.failed: dict[str, str] = {}
+        self.active: list[str] = []
+        self.width, self.died = 1, False
+        earlier: dict[str, str] = read_json(self._file) if self._file.exists() else {}
+        queued = self._queue()
+        self._jobs = {stage: job for stage, job in earlier.items() if job in queued and stage in self._pending}
+        for group in _groups([stage for stage in pending if stage.id not in self._jobs]):
+            self._jobs |= dict.fromkeys((stage.id for stage in group), self._submit(group))
+            write_json(self._file, self._jobs)
+
+    def _submit(self, group: list[Stage]) -> str:
+        slurm, first = self._slurm, group[0]
+        processes = first.recipe["settings"]["processes"] if first.kind == "train" else 1
+        if slurm.gpus and processes > slurm.gpus:
+            raise UserError(f"training: processes is {processes}, but the profile has {slurm.gpus} GPUs a job")
+        devices = [f"cuda:{index}" if slurm.gpus else "cpu" for index in range(processes)]
+        options: dict[str, Any] = {**slurm.options, "kill-on-invalid-dep": "yes"}
+        if after := {self._jobs[need] for stage in group for need in stage.needs if need in self._jobs}:
+            options["dependency"] = f"afterok:{':'.join(sorted(after))}"
+        executor = submitit.SlurmExecutor(
+            self._record.path / "slurm", max_num_timeout=_RETRIES, python=f"{shlex.quote(sys.executable)} -P"
+        )
+        given = {
+            "partition": slurm.partition,
+            "account": slurm.account,
+            "gpus_per_node": processes if slurm.gpus else None,
+        }
+        executor.update_parameters(
+            job_name=f"duet-{first.kind}",
+            time=slurm.minutes,
+            cpus_per_task=slurm.cpus,
+            mem=f"{slurm.memory_gb}G",
+            signal_delay_s=min(90, slurm.minutes * 10),
+            setup=slurm.setup,
+            additional_parameters=options,
+            **{key: value for key, value in given.items() if value},
+        )
+        threads = max(1, slurm.cpus // processes)
+        jobs = [
+            Job(
+                str(self._workspace.path),
+                self._record.name,
+                stage.id,
+                devices if stage is first else devices[:1],
+                threads,
+            )
+            for stage in group
+        ]
+        try:
+            return executor.submit(StageJobs(), jobs).job_id
+        except submitit.core.utils.FailedJobError as error:
+            raise UserError(f"Slurm refused a job: {str(error).strip()}") from None
+
+    @staticmethod
+    def _queue() -> dict[str, str]:
+        done = subprocess.run(["squeue", "--me", "--noheader", "--format=%i %T"], capture_output=True, text=True)
+        if done.returncode:
+            raise UserError(f"squeue failed: {done.stderr.strip()}")
+        return dict(line.split() for line in done.stdout.splitlines())
+
+    def advance(self, seconds: float) -> bool:
+        time.sleep(seconds)
+        if time.monotonic() - self._polled < _POLL_SECONDS:
+            return True
+        self._polled = time.monotonic()
+        try:
+            queue = self._queue()
+        except UserError:  # a busy controller says nothing about the jobs
+            return True
+        self._pending = {name: stage for name, stage in self._pending.items() if not self._workspace.stage(name).done}
+        running: dict[str, str] = {}
+        for name, stage in self._pending.items():
+            job = self._jobs[name]
+            if queue.get(job) == "RUNNING":
+                running.setdefault(job, name)
+            elif job not in queue and self._pending.keys().isdisjoint(stage.needs):
+                self.failed[name] = self._cause(name, job)
+            else:
+                self.failed.pop(name, None)
+        self.failed = {name: cause for name, cause in self.failed.items() if name in self._pending}
+        self.active, self.width = list(running.values()), max(self.width, len(running))
+        return any(self._jobs[name] in queue for name in self._pending)
+
+    def _cause(self, stage: str, job: str) -> str:
+        history = History(self._workspace.stage(stage).events)
+        history.refresh()
+        fallback = f"Slurm job {job} ended without finishing it; its log is in {self._record.path / 'slurm'}"
+        return history.last.get("failed", {}).get("message", fallback)
+
+    def cancel(self) -> None:
+        if jobs := sorted({self._jobs[name] for name in self._pending}):
+            subprocess.run(["scancel", *jobs], capture_output=True)
