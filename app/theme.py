@@ -14,14 +14,14 @@ S, M, L, XL = 4, 8, 12, 20
 
 _PALETTES = {
     "light": {
-        "ground": "#F3F4F7", "panel": "#FFFFFF", "raised": "#E9ECF1", "line": "#D5D9E0", "text": "#1B2029", "dim": "#5D6675",
-        "accent": "#1F6FD0", "on_accent": "#FFFFFF", "chosen": "#DCE9FB", "bad": "#B8321A", "bad_ground": "#FCE9E5",
-        "good": "#0A7F5C", "warn": "#8F5E00", "canvas": "#E3E6EB",
+        "ground": "#F3F4F7", "panel": "#FFFFFF", "raised": "#E9ECF1", "line": "#D5D9E0", "canvas": "#E3E6EB",
+        "text": "#1B2029", "dim": "#5D6675", "accent": "#1F6FD0", "on_accent": "#FFFFFF", "chosen": "#DCE9FB",
+        "bad": "#B8321A", "bad_ground": "#FCE9E5", "good": "#0A7F5C", "warn": "#8F5E00",
     },
     "dark": {
-        "ground": "#15181E", "panel": "#1E222A", "raised": "#2A303B", "line": "#39404D", "text": "#E7EAF0", "dim": "#9AA3B2",
-        "accent": "#5AA2F5", "on_accent": "#0E1520", "chosen": "#243B5A", "bad": "#FF8E7A", "bad_ground": "#3C2322",
-        "good": "#3FCB9F", "warn": "#F0B84D", "canvas": "#101217",
+        "ground": "#15181E", "panel": "#1E222A", "raised": "#2A303B", "line": "#39404D", "canvas": "#101217",
+        "text": "#E7EAF0", "dim": "#9AA3B2", "accent": "#5AA2F5", "on_accent": "#0E1520", "chosen": "#243B5A",
+        "bad": "#FF8E7A", "bad_ground": "#3C2322", "good": "#3FCB9F", "warn": "#F0B84D",
     },
 }  # fmt: skip
 _ROLES = {

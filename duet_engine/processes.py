@@ -1,4 +1,4 @@
-"""Starting the engine's own subprocesses, from an installation or a frozen bundle."""
+"""Starting the engine's own subprocesses."""
 
 import json
 import subprocess
@@ -10,8 +10,7 @@ from duet_engine.errors import UserError
 
 def duet_command(*arguments: str) -> list[str]:
     """The `duet` command. `-P` keeps the working folder, which may be a dataset, off the import path."""
-    start = ["--engine"] if getattr(sys, "frozen", False) else ["-P", "-m", "duet_engine"]
-    return [sys.executable, *start, *arguments]
+    return [sys.executable, "-P", "-m", "duet_engine", *arguments]
 
 
 def ask(question: str, *arguments: str) -> Any:

@@ -21,8 +21,14 @@ FIGURES = {".pdf": "PDF", ".svg": "SVG", ".png": "PNG"}
 _HEAT = "heat"
 _KINDS = {"forgetting": CHARTS["forgetting"], "indices": CHARTS["indices"], _HEAT: "Heat map"} | CHARTS
 _HINTS = {
-    "forgetting": "Lines are estimates on a small fixed sample. Dots are exact; a hollow one is before the merge. Bands are ± one standard deviation over seeds.",
-    "indices": "RI: what old cells keep. GI: unseen cells against references. RAI is their mean and ignores the newest task, so read it beside new-class mAP.",
+    "forgetting": (
+        "Lines are estimates on a small fixed sample. Dots are exact; a hollow one is before the merge. Bands "
+        "are ± one standard deviation over seeds."
+    ),
+    "indices": (
+        "RI: what old cells keep. GI: unseen cells against references. RAI is their mean and ignores the newest "
+        "task, so read it beside new-class mAP."
+    ),
     "losses": "Each part of the loss, with its weight, as the mean of an epoch.",
     "trade-off": "A dot a seed, after the last task. Up and to the right is better.",
     "alpha": "The previous model's share of each tensor. Hover for a tensor's name.",

@@ -16,10 +16,34 @@ class Home(QWidget):
         super().__init__()
         self.buttons = {}
         offers = (
-            ("play-circle-outline", "Watch it forget", "Fine-tuning and DuET learn three tasks on drawn streets. It really trains, in about two minutes, with no download.", "Run the demo", demo),
-            ("folder-plus-outline", "Bring your data", "Drop a folder anywhere on this window. VOC, COCO, YOLO, CVAT and BDD100K are read in place and never changed.", "Import a dataset", add),
-            ("book-open-variant", "Reproduce the paper", "Pick one of the sequences of DuET (ICCV 2025) and say where its datasets are.", "Start from a preset", preset),
-        )  # fmt: skip
+            (
+                "play-circle-outline",
+                "Watch it forget",
+                (
+                    "Fine-tuning and DuET learn three tasks on drawn streets. It really trains, in about two "
+                    "minutes, with no download."
+                ),
+                "Run the demo",
+                demo,
+            ),
+            (
+                "folder-plus-outline",
+                "Bring your data",
+                (
+                    "Drop a folder anywhere on this window. VOC, COCO, YOLO, CVAT and BDD100K are read in place "
+                    "and never changed."
+                ),
+                "Import a dataset",
+                add,
+            ),
+            (
+                "book-open-variant",
+                "Reproduce the paper",
+                "Pick one of the sequences of DuET (ICCV 2025) and say where its datasets are.",
+                "Start from a preset",
+                preset,
+            ),
+        )
         cards = []
         for icon, title, text, verb, action in offers:
             picture = QToolButton(iconSize=QSize(32, 32))
@@ -36,7 +60,10 @@ class Home(QWidget):
             column(
                 label("DuET Lab", "hero"),
                 label(
-                    "Continual object detection: build a sequence of tasks, train, and see what is kept and what is forgotten.",
+                    (
+                        "Continual object detection: build a sequence of tasks, train, and see what is kept and "
+                        "what is forgotten."
+                    ),
                     "dim",
                     True,
                 ),

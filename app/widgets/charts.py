@@ -42,9 +42,15 @@ class _Line:
         self._shown = wanted
         x, y, kind, spread = np.array(points).reshape(-1, 4).T
         self.curve.setData(*((x, y) if joined else ([], [])), pen=pg.mkPen(colour, width=2))
-        marked, hollow = kind != ESTIMATE, theme.colour("panel")
+        marked, hollow = (kind != ESTIMATE) | (len(points) == 1), theme.colour("panel")  # a lone estimate makes no line
         brushes = [pg.mkBrush(hollow if item == BEFORE_MERGE else colour) for item in kind[marked]]
-        self.dots.setData(x[marked], y[marked], pen=pg.mkPen(colour, width=1.5), brush=brushes)
+        self.dots.setData(
+            x[marked],
+            y[marked],
+            pen=pg.mkPen(colour, width=1.5),
+            brush=brushes,
+            size=np.where(kind[marked] == ESTIMATE, 3, 8),
+        )
         shade = QColor(colour)
         shade.setAlpha(45)
         self.band.setBrush(shade)

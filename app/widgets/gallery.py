@@ -59,7 +59,7 @@ class Gallery(QListView):
 
     def __init__(self, pictures: Pictures, cell: QSize, strip: bool = False) -> None:
         super().__init__(uniformItemSizes=True, gridSize=cell, flow=QListView.Flow.LeftToRight)
-        self.pictures, self.source = pictures, _Rows(self)
+        self.pictures, self.source, self._cell = pictures, _Rows(self), cell
         self.marks: Callable[[int], Sequence[Mark]] = lambda _: ()
         self.setWrapping(not strip)
         self.setResizeMode(QListView.ResizeMode.Adjust)
@@ -74,6 +74,13 @@ class Gallery(QListView):
             self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         pictures.arrived.connect(self.viewport().update)
         self.selectionModel().currentChanged.connect(lambda: self.chosen.emit())
+
+    def resizeEvent(self, event: Any) -> None:
+        """A grid's cells grow to fill its width."""
+        if self.isWrapping():
+            room = self.width() - 2 * self.verticalScrollBar().sizeHint().width()
+            self.setGridSize(self._cell * max(1.0, room // max(room // self._cell.width(), 1) / self._cell.width()))
+        super().resizeEvent(event)
 
     def show_images(
         self, images: ImageSet, rows: np.ndarray, marks: Callable[[int], Sequence[Mark]], keep: int | None = None

@@ -164,9 +164,8 @@ def status(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> No
         )
     width = max((len(item.name) for item in found), default=0)
     for item in found:
-        print(
-            f"{item.name:{width}}  {item.status.state:11}  {item.done}/{item.stages} stages  {item.status.message}".rstrip()
-        )
+        state, message = item.status.state, item.status.message
+        print(f"{item.name:{width}}  {state:11}  {item.done}/{item.stages} stages  {message}".rstrip())
     return None if found else say(f"No experiments in {opened.path}. Try `duet demo`.")
 
 

@@ -91,7 +91,8 @@ class Yolo(Detector):
         found = {key: tensor.shape for key, tensor in weights.items()}
         if wrong := sorted({key for key, _ in own.items() ^ found.items()}):
             raise UserError(
-                f"{file} does not hold unfused {name} detection weights: {len(wrong)} tensors differ, such as {wrong[0]}"
+                f"{file} does not hold unfused {name} detection weights: {len(wrong)} tensors differ, such as "
+                f"{wrong[0]}"
             )
         detector.load(weights)
         return detector
@@ -118,7 +119,7 @@ class Yolo(Detector):
             last = tower[-1]
             bound = last.in_channels**-0.5
             weight = torch.empty(len(classes), last.in_channels, 1, 1).uniform_(-bound, bound).to(last.weight)
-            # The prior that Ultralytics gives a head with only the fresh classes. A lower one costs retention.
+            # The prior that Ultralytics gives a head with only the fresh classes.
             prior = 5 / max(len(classes) - len(kept), 1) / (640 / stride) ** 2
             bias = torch.full((len(classes),), math.log(prior)).to(last.bias)
             weight[new], bias[new] = last.weight[old], last.bias[old]

@@ -45,7 +45,10 @@ def run_trial(
                 Entry(value=after - before, signed=True),
             ]
         )
-    warning = "Some cells are scored on test images, so choose no setting from them. `evaluate_on: val` gives validation images."
+    warning = (
+        "Some cells are scored on test images, so choose no setting from them. `evaluate_on: val` gives "
+        "validation images."
+    )
     cells = Table(
         "mAP50 of each cell",
         ["Cell", "Images", "As run", "Trial", "Change"],

@@ -71,7 +71,7 @@ def _body(detector: Detector) -> list[str]:
 
 
 class VectorMerging(Merging):
-    """A rule on the task vectors of all tasks so far. Batch-norm statistics are averaged, to keep variances positive."""
+    """A rule on all task vectors so far. Batch-norm statistics are averaged, to keep variances positive."""
 
     def combine(self, task: Task, taus: Tensor, names: list[str]) -> Tensor:
         """The merged task vector. `taus` has a row a task, made of the tensors `names`."""

@@ -34,7 +34,8 @@ def near_misses(domains: Mapping[str, Domain], classes: tuple[str, ...]) -> list
             own = [known for known in domain.classes if known.casefold() not in elsewhere]
             if name.casefold() not in map(str.casefold, domain.classes) and (twin := nearest(name, own)):
                 notes.append(
-                    f"{domain_name} has no '{name}' but has '{twin}'. If they are one class, add `rename: {{{twin}: {name}}}`."
+                    f"{domain_name} has no '{name}' but has '{twin}'. If they are one class, add `rename: "
+                    f"{{{twin}: {name}}}`."
                 )
     return notes
 
@@ -81,7 +82,8 @@ class Sequence:
             if leaked.any():
                 first = domain.train.paths[int(leaked.argmax())]
                 self.notes.append(
-                    f"{name}: {leaked.sum()} training image(s) are also test or validation images and are not trained on, such as {first}"
+                    f"{name}: {leaked.sum()} training image(s) are also test or validation images and are not "
+                    f"trained on, such as {first}"
                 )
                 self.domains[name] = replace(domain, train=domain.train.take(~leaked))
 

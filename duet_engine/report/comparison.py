@@ -12,7 +12,8 @@ from duet_engine.metrics.ap import IOU_50
 from duet_engine.metrics.matching import FALSE_ALARM, HIT, IGNORED, match
 from duet_engine.store.workspace import Workspace
 
-LEAST_CONFIDENCE = 0.05  # the viewer's floor; scores use everything stored
+LEAST_CONFIDENCE = 0.01  # the viewer's floor; scores use everything stored
+USUAL_CONFIDENCE = 0.1  # a merged model ranks well but scores low, so the customary 0.25 would hide much of it
 MISS, TRUTH, UNJUDGED = 3, 4, 5
 MARKS = {HIT: "hit", FALSE_ALARM: "false alarm", MISS: "miss", IGNORED: "ignored"}
 MARK_COLOURS = {

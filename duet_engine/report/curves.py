@@ -107,7 +107,7 @@ def _cell_line(plan: Plan, run: Run, subset: Subset, scorer: Scorer, histories: 
 
 
 def over_seeds(lines: Sequence[list[Point]]) -> list[Point]:
-    """Mean and spread over the seeds that have got so far. Estimates fall at other moments, so they are interpolated."""
+    """Mean and spread over the seeds that have got so far. Their estimates are interpolated to the same moments."""
     lines = [line for line in lines if line]
     if len(lines) < 2:
         return lines[0] if lines else []

@@ -7,7 +7,7 @@ import numpy as np
 
 from duet_engine.data.imageset import ImageSet
 from duet_engine.errors import UserError
-from duet_engine.report.comparison import Judged, Mark, class_mask, truth_marks
+from duet_engine.report.comparison import USUAL_CONFIDENCE, Judged, Mark, class_mask, truth_marks
 from duet_engine.store.workspace import Workspace
 
 
@@ -43,7 +43,7 @@ def example_grid(
     labels: Sequence[str] = (),
     seed: int | None = None,
     each: int = 2,
-    confidence: float = 0.25,
+    confidence: float = USUAL_CONFIDENCE,
 ) -> Grid:
     """`each` images of every unseen cell after the last task. They are drawn by content hash, not picked by result."""
     record = workspace.planned(name)

@@ -192,6 +192,9 @@ def costs_table(workspace: Workspace, plan: Plan) -> Table:
     ]
     notes = [
         "GFLOPs are for one square image of the experiment's size. Inference is per image, in batches, with NMS.",
-        "Training counts every task, shared stages too. Carried is what the last task read of earlier models and state.",
+        (
+            "Training counts every task, shared stages too. Carried is what the last task read of earlier models "
+            "and state."
+        ),
     ]
     return Table(f"{plan.name}: costs on {plan.device}", headers, rows, notes)

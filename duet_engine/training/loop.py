@@ -134,7 +134,8 @@ class Trainer:
     def _check(self, values: dict[str, Tensor], epoch: int) -> None:
         if broken := [name for name, value in values.items() if not value.isfinite()]:
             raise UserError(
-                f"training diverged in epoch {epoch + 1}: {', '.join(broken)} not finite. Lower learning_rate or the loss weights."
+                f"training diverged in epoch {epoch + 1}: {', '.join(broken)} not finite. Lower learning_rate "
+                "or the loss weights."
             )
 
     def _step(self, batch: Batch) -> dict[str, Tensor]:

@@ -103,5 +103,8 @@ class Matrix(QWidget):
         if 0 <= across < len(self._classes) and 0 <= down < len(self._domains):
             role, task = self.roles.get((self._domains[down], self._classes[across]), ("", ""))
             trained = f"Task {task} trains on it; " if task.isdecimal() else ""
-            text = f"{self._classes[across]} in {self._domains[down]}\n{trained}{_ROLES[role][1] if role else 'not scored'}"
+            text = (
+                f"{self._classes[across]} in "
+                f"{self._domains[down]}\n{trained}{_ROLES[role][1] if role else 'not scored'}"
+            )
         QToolTip.showText(event.globalPosition().toPoint(), tip(text), self)

@@ -20,7 +20,7 @@ from app.widgets.page import RunPage
 from duet_engine.data.imageset import ImageSet
 from duet_engine.metrics.cells import Subset
 from duet_engine.metrics.matching import FALSE_ALARM, HIT
-from duet_engine.report.comparison import LEAST_CONFIDENCE, MISS, Judged, class_mask, truth_marks
+from duet_engine.report.comparison import LEAST_CONFIDENCE, MISS, USUAL_CONFIDENCE, Judged, class_mask, truth_marks
 from duet_engine.report.examples import Grid, grid_rows
 from duet_engine.store.plan import Plan
 
@@ -51,9 +51,22 @@ class Compare(RunPage):
             Choice(self.invalidate, help="Seed", letters=5),
         )
         self.add = button("Pane", self._add_pane, "plus", help="Add a pane, for any method at any task")
-        filters = row(self.role, self.domain, self.only, self.order, self.seed, STRETCH, self.add,
-                      button("Your image…", self._choose_own, "image-plus-outline", help="See every method on an image of your own. You can also drop one here."),
-                      tool("export-variant", "Export these panes for this image and the next three", self._export))  # fmt: skip
+        filters = row(
+            self.role,
+            self.domain,
+            self.only,
+            self.order,
+            self.seed,
+            STRETCH,
+            self.add,
+            button(
+                "Your image…",
+                self._choose_own,
+                "image-plus-outline",
+                help="See every method on an image of your own. You can also drop one here.",
+            ),
+            tool("export-variant", "Export these panes for this image and the next three", self._export),
+        )
         self.task = QSlider(
             Qt.Orientation.Horizontal,
             minimum=1,
@@ -61,7 +74,10 @@ class Compare(RunPage):
             toolTip=tip("Replay the sequence on this image (Page Up, Page Down)"),
         )
         self.confidence = QSlider(
-            Qt.Orientation.Horizontal, minimum=round(100 * LEAST_CONFIDENCE), maximum=95, value=25
+            Qt.Orientation.Horizontal,
+            minimum=round(100 * LEAST_CONFIDENCE),
+            maximum=95,
+            value=round(100 * USUAL_CONFIDENCE),
         )
         self._task_text, self._confidence_text = label(), label()
         self.task.valueChanged.connect(lambda: self._retune())

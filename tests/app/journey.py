@@ -1,0 +1,196 @@
+"""A new user's whole job, with the X server's own mouse and keyboard (xdotool).
+
+`python -m tests.app.journey DATASETS WORKSPACE OUT SETTINGS_JSON` needs a display. It leaves screenshots in OUT.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from PySide6.QtCore import QMimeData, Qt, QTimer, QUrl
+from PySide6.QtGui import QDrag
+from PySide6.QtWidgets import QApplication, QLabel, QPushButton
+
+from app.window import Window, application
+from duet_engine.report.curves import ESTIMATE
+from duet_engine.store.workspace import Workspace
+
+
+class Folder(QLabel):
+    """Stands in for a file manager."""
+
+    def mouseMoveEvent(self, event):
+        data, drag = QMimeData(), QDrag(self)
+        data.setUrls([QUrl.fromLocalFile(self.text())])
+        drag.setMimeData(data)
+        drag.exec(Qt.DropAction.CopyAction)
+
+
+def xdotool(*words):
+    process = subprocess.Popen(
+        ["xdotool", *map(str, words), "sleep", "0.12"] if words[0] != "type" else ["xdotool", *words]
+    )
+    return lambda: process.poll() is not None
+
+
+def at(widget, item=None):
+    point = (
+        widget.viewport().mapToGlobal(widget.visualItemRect(item).center())
+        if item
+        else widget.mapToGlobal(widget.rect().center())
+    )
+    return point.x(), point.y()
+
+
+def click(place, holding=None):
+    keys = (("keydown", holding), ("keyup", holding)) if holding else ((), ())
+    return xdotool(*keys[0], "mousemove", *place, "sleep", 0.05, "click", 1, *keys[1])
+
+
+def drag(start, end):
+    moves = [
+        ("mousemove", *(round(a + (b - a) * step / 8) for a, b in zip(start, end, strict=True)), "sleep", 0.06)
+        for step in range(1, 9)
+    ]
+    return xdotool(
+        "mousemove",
+        *start,
+        "sleep",
+        0.45,
+        "mousedown",
+        1,
+        *(word for move in moves for word in move),
+        "sleep",
+        0.2,
+        "mouseup",
+        1,
+    )
+
+
+def fill(field, text):
+    yield click(at(field))
+    yield xdotool("key", "ctrl+a")
+    yield xdotool("type", str(text))
+    yield xdotool("key", "Return")
+
+
+def journey(window, datasets, out, settings):
+    session, draft = window.session, window.session.draft
+
+    def shot(name):
+        window.grab().save(str(out / f"{name}.png"))
+
+    folder = Folder(str(datasets))
+    folder.setGeometry(1300, 100, 200, 100)
+    folder.show()
+    yield lambda: folder.windowHandle().isExposed() and window.windowHandle().isExposed()
+    yield drag(at(folder), at(window))
+    folder.close()
+    window.activateWindow()
+    yield lambda: len(session.library.domains) == 2 and not session.busy
+    shot("data")
+    yield click(at(next(item for item in window.findChildren(QPushButton) if item.text() == "Build a sequence")))
+
+    build = window.views["Build"]
+    domains, classes, cards = build.palettes.domains, build.palettes.classes, build.cards.cards
+    for task in reversed(settings["tasks"]):  # the wrong way round, to be put right by dragging
+        yield drag(
+            at(domains, domains.findItems(task["domain"] + "\n", Qt.MatchFlag.MatchStartsWith)[0]), at(build.cards.new)
+        )
+        for number, name in enumerate(task["classes"]):
+            item = classes.findItems(f"{name}  (", Qt.MatchFlag.MatchStartsWith)[0]
+            classes.scrollToItem(item)
+            yield click(at(classes, item), "ctrl" if number else None)
+        yield drag(at(classes, item), at(cards[-1].title))
+    yield drag(at(cards[1].title), at(cards[0].title))
+    assert draft.document["tasks"] == settings["tasks"], draft.document["tasks"]
+    yield drag(at(cards[0].chips, cards[0].chips.item(0)), at(cards[1].title))
+    assert draft.document["tasks"][1]["classes"][-1] == settings["tasks"][0]["classes"][0]
+    yield drag(at(cards[1].chips, cards[1].chips.item(0)), at(classes))
+    assert settings["tasks"][1]["classes"][0] not in draft.document["tasks"][1]["classes"]
+    yield xdotool("key", "ctrl+z", "ctrl+z")
+    assert draft.document["tasks"] == settings["tasks"]
+
+    bar = build.tabs.tabBar()
+    yield click(bar.mapToGlobal(bar.tabRect(1).center()).toTuple())
+    if "weights" in settings["detector"]:
+        yield from fill(build.training.weights, settings["detector"]["weights"])
+    else:
+        yield click(at(build.training.detector))
+        yield xdotool("key", "End", "Return")
+    for name, value in settings["training"].items():
+        yield from fill(build.training.form.fields[name], value)
+    yield lambda: build.start.isEnabled() and not session.busy
+    shot("build")
+    yield click(at(build.start))
+
+    def estimates():
+        views = window.views["Curves"].grid.views if "Curves" in window.views else []
+        return [
+            point for view in views for line in view.chart.lines.values() for point in line if point.kind == ESTIMATE
+        ]
+
+    yield estimates
+    snapshot = session.watcher.sight.snapshot
+    assert not session.watcher.sight.current.status.live or snapshot.results[-1].final.reasons["avg_gi"] == "pending"
+    shot("watching")
+    yield lambda: not session.watcher.sight.current.status.live
+    assert session.watcher.sight.current.status.state == "done", session.watcher.sight.current.status.message
+    yield xdotool("sleep", 0.5)
+    shot("curves")
+
+    yield click(at(window.rail["Compare"]))
+    compare = window.views["Compare"]
+    yield lambda: all(pane.counts.text() for pane in compare.panes.panes)
+    yield xdotool("key", "Right", "Right")
+    yield xdotool("mousemove", *at(compare.panes.truth), "click", 4, "click", 4)
+    assert compare.strip.position == 2 and compare.panes.viewpoint.zoom > 1
+    shot("compare")
+
+    yield click(at(window.rail["Results"]))
+    yield lambda: window.views["Results"].table.model.rows
+    yield click(at(window.views["Results"].export))
+    menu = window.views["Results"].export.menu()
+    yield click(menu.mapToGlobal(menu.actionGeometry(menu.actions()[0]).center()).toTuple())
+    yield QApplication.activeModalWidget
+    QApplication.activeModalWidget().activateWindow()
+    yield lambda: QApplication.activeModalWidget().isActiveWindow()
+    yield xdotool("key", "ctrl+a")
+    yield xdotool("type", str(out / "table"))
+    yield xdotool("key", "Return")
+    yield (out / "table.tex").exists
+    shot("results")
+    assert not window.banner.isVisible(), window.error.text()
+
+
+def main(datasets, workspace, out, settings):
+    qt, window = application(), Window(Workspace(workspace))
+    window.setGeometry(0, 0, 1280, 720)
+    window.show()
+    steps = journey(window, Path(datasets), Path(out), json.loads(settings))
+    waiting = [lambda: True, time.monotonic()]
+
+    def advance():
+        try:
+            live = window.session.watcher.sight.current and window.session.watcher.sight.current.status.live
+            assert live or time.monotonic() - waiting[1] < 90, f"stuck at line {steps.gi_frame.f_lineno}"
+            if (ready := waiting[0]()) or live:
+                waiting[:] = next(steps) if ready else waiting[0], time.monotonic()
+        except StopIteration:
+            qt.exit(0 if window.close() else 1)
+        except Exception:
+            traceback.print_exc()
+            qt.primaryScreen().grabWindow(0).save(f"{out}/failure.png")
+            os._exit(1)
+
+    timer = QTimer(interval=40, timeout=advance)
+    timer.start()
+    sys.exit(qt.exec())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import QPointF, Qt
+
+from app.theme import theme
+from app.views import runs
+from app.window import VIEWS
+from duet_engine import api
+from tests.helpers import experiment, write
+
+
+@pytest.fixture
+def window(open_window, finished):
+    return open_window(finished)
+
+
+def test_every_view_fits_a_small_screen_in_both_themes(window, scenes):
+    window.session.draft.reset(experiment(scenes))
+    for look in ("dark", "light"):
+        theme.apply(look)
+        for name in list(VIEWS)[:-1]:
+            window.go(name)
+            window.settle()
+            assert (window.width(), window.height()) == (1280, 720), name
+            assert (window.grab().toImage().pixelColor(1279, 715).lightness() < 60) == (look == "dark")
+
+
+def test_the_legend_hides_a_method_and_a_point_opens_its_images(window, qtbot):
+    curves = window.go("Curves")
+    qtbot.waitUntil(lambda: len(curves.grid.views) == 4 and not curves.grid.busy)
+    qtbot.mouseClick(
+        curves.legend.viewport(),
+        Qt.MouseButton.LeftButton,
+        pos=curves.legend.visualItemRect(curves.legend.item(0)).center(),
+    )
+    window.settle()
+    view = curves.grid.views[0]
+    assert list(view.chart.lines) == ["duet"]
+    point = next(point for point in view.chart.lines["duet"] if point.x == 1)
+    assert view.describe("duet", point).startswith(f"duet, after task 1\n{point.y:.1f} (exact)")
+    place = view.plot.mapFromScene(view.plot.getViewBox().mapViewToScene(QPointF(point.x, point.y)))
+    qtbot.mouseClick(view.plot.viewport(), Qt.MouseButton.LeftButton, pos=place)
+    compare = window.views["Compare"]
+    assert (window.current, compare.role.value, compare.domain.value, compare.task.value()) == (
+        "Compare",
+        "old",
+        "day",
+        1,
+    )
+
+
+def test_the_heat_map_shows_the_cells_and_drills_down(window, finished):
+    curves = window.go("Curves")
+    curves.tabs.setCurrentIndex(2)
+    cell, row = api.results("small", finished.path)[0]["cells"][2], curves.heat.tree.topLevelItem(0)
+    assert (row.text(2), row.child(1).text(2)) == (f"{cell['map50']:.1f}  old", f"{cell['class_ap50']['person']:.1f}")
+    curves.heat.tree.itemClicked.emit(row.child(1), 2)
+    assert window.views["Compare"].only.value == "person"
+
+
+def test_compare_sorts_counts_replays_and_zooms_together(window, qtbot):
+    compare = window.go("Compare")
+    window.settle()
+    assert compare.role.value == "unseen"
+    compare.role.setCurrentIndex(1)
+    compare.confidence.setValue(1)
+    compare.order.setCurrentIndex(compare.order.findText("A has forgotten since task 1"))
+    window.settle()
+    first, second = compare.panes.panes
+
+    def hits():
+        return sum(mark.text.startswith("✓") for mark in first.canvas.marks)
+
+    forgotten, order = [], compare.strip.source.rows.copy()
+    for position in range(len(order)):
+        compare.strip.go_to(position)
+        now = hits()
+        compare.task.setValue(1)
+        window.settle() if position == 0 else None
+        forgotten.append(hits() - now)
+        compare.task.setValue(2)
+    assert forgotten[0] == max(forgotten) > 0 and np.array_equal(order, compare.strip.source.rows)
+    before = second.counts.text()
+    compare.confidence.setValue(95)
+    assert before != second.counts.text() and second.counts.text().startswith("✓ 0")
+    first.canvas.viewpoint.look(3)
+    assert second.canvas.viewpoint.zoom == compare.panes.truth.viewpoint.zoom == 3
+    qtbot.keyClick(compare.strip, Qt.Key.Key_Left)
+    assert (compare.strip.position, first.canvas.viewpoint.zoom) == (len(order) - 2, 1)
+
+
+def test_a_dropped_image_is_seen_by_every_method(window, scenes):
+    window.documents.take([scenes / "night/JPEGImages/train_0000.jpg"])
+    compare = window.views["Compare"]
+    compare.confidence.setValue(1)
+    window.settle()
+    assert all(pane.canvas.marks and pane.counts.text().endswith("detections") for pane in compare.panes.panes)
+
+
+def test_results_sort_rescore_and_export(window, finished, tmp_path):
+    results = window.go("Results")
+    results.ap.setCurrentIndex(1)
+    window.settle()
+    rows = api.results("small", finished.path, ap="voc07")
+    window.settle()
+    results.table.view.sortByColumn(4, Qt.SortOrder.DescendingOrder)
+    assert [row[4].value for row in results.table.model.rows] == sorted((row["rai"] for row in rows), reverse=True)
+    results.save_table(tmp_path / "t.tex")
+    window.settle()
+    assert "VOC 2007" in (tmp_path / "t.tex").read_text()
+
+
+def test_the_merge_explorer(open_window, copied):
+    window = open_window(copied)
+    explorer = window.go("Merge")
+    window.settle()
+    assert {row[4].value for row in explorer.cells.model.rows} == {0}
+    explorer.form.edited.emit("alpha_base", 0.9)
+    window.settle()
+    assert explorer.cells.model.rows[0][4].value < 0  # the new cell
+
+
+def test_a_crash_shows_with_its_cause_and_the_run_can_be_deleted(
+    open_window, copied, scenes, tmp_path, monkeypatch, qtbot
+):
+    code = (
+        "from duet_engine.methods import Method\nclass Bad(Method):\n name = 'bad'\n def prepare(self, task): "
+        "raise KeyError('<i>oops')"
+    )
+    monkeypatch.setenv("DUET_PLUGINS", str(write(tmp_path / "bad.py", code)))
+    window = open_window(copied)
+    window.settle()
+    assert "bad" in window.session.catalogue.methods
+    api.start(experiment(scenes, "broken", methods=["bad"], epochs=12), copied.path)
+    view = window.go("Runs")
+    qtbot.waitUntil(lambda: view.list.count() == 2)
+    view.list.setCurrentRow(0)
+    view.tabs.setCurrentIndex(1)
+    qtbot.waitUntil(lambda: view.resume.isVisible() and "in prepare" in view.log.toPlainText(), timeout=120_000)
+    assert view.message.text() == "Train task 2 · bad · seed 0: KeyError: '<i>oops'"
+    monkeypatch.setattr(runs, "ask", lambda *_: "Delete")
+    view.delete.click()
+    qtbot.waitUntil(lambda: view.list.count() == 1)

@@ -1,0 +1,125 @@
+"""One suite over every method, on three real tasks."""
+
+import json
+
+import pytest
+import torch
+
+from duet_engine import api
+from duet_engine.data.boxes import Boxes
+from duet_engine.detectors.storage import load_detector, load_pretrained
+from duet_engine.methods.arithmetic import duet_layer
+from duet_engine.methods.registry import describe_built_in
+from duet_engine.places import resource
+from duet_engine.report.tables import carried_bytes
+from duet_engine.spec.catalogue import built_in
+from duet_engine.store.workspace import Workspace
+from tests.helpers import TASKS, experiment
+
+METHODS = built_in().methods
+SWITCHED = [
+    {"name": "duet", "label": "head-only", "merge": False},
+    {"name": "duet", "label": "merge-only", "incremental_head": False, "head": "old"},
+    {"name": "duet", "label": "afresh", "sequential": False, "distillation": "plain"},
+]
+CLASSES = [name for task in TASKS for name in task["classes"]]
+
+
+@pytest.fixture(scope="module")
+def run(scenes, tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("methods"))
+    methods = [{"name": name, "samples": 6} if name == "fisher" else name for name in METHODS]
+    rows = api.run(experiment(scenes, tasks=3, methods=[*methods, *SWITCHED], epochs=3), workspace.path)
+    return workspace, workspace.record("small").plan(), {row["method"]: row for row in rows}
+
+
+def weights(run, label, task, part="model"):
+    workspace, plan, _ = run
+    return load_detector(workspace.stage(getattr(plan.pick(label)[0].steps[task - 1], part)).weights).weights()
+
+
+def test_the_stored_catalogue_is_current():
+    assert json.loads(resource("catalogue.json").read_text()) == describe_built_in(), "run `duet internal catalogue`"
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_it_scores_every_cell_with_a_row_per_class(run, name):
+    workspace, plan, rows = run
+    assert [cell["role"] for cell in rows[name]["cells"] if cell["task"] == 3] == [
+        "new",
+        "old",
+        "old",
+        "unseen",
+        "unseen",
+    ]
+    assert all(0 <= cell["map50"] <= 100 for cell in rows[name]["cells"])
+    assert load_detector(api.checkpoint("small", name, workspace=workspace.path)).classes == CLASSES
+    predictions = Boxes.load(workspace.stage(plan.pick(name)[0].steps[2].predictions["day"]).predictions)[0]
+    assert sorted(predictions.classes) == sorted(CLASSES)
+    assert (len(predictions) > 0) == METHODS[name].trains  # the base detector knows none of these classes
+    assert bool(rows[name]["caveat"]) == (name in ("joint", "emr", "frozen", "zero-shot"))
+
+
+def test_methods_share_what_they_can_and_differ_otherwise(run):
+    _, plan, _ = run
+    trained = [
+        {name: plan.pick(name)[0].steps[task].train for name in METHODS if METHODS[name].trains} for task in (0, 1)
+    ]
+    assert len(set(trained[0].values())) == 1
+    assert {name for name, stage in trained[1].items() if stage == trained[1]["duet"]} == {
+        name for name, info in METHODS.items() if info.merges
+    }
+    first_layers = {weights(run, name, 3)["model.0.conv.weight"].numpy().tobytes() for name in METHODS}
+    assert len(first_layers) == len(METHODS)
+
+
+def test_duet_merges_layers_and_statistics_and_concatenates_rows(run):
+    origin = load_pretrained("yolo11-demo", resource("demo/base.safetensors")).weights()
+    old, new, merged = weights(run, "duet", 2), weights(run, "duet", 3, "train"), weights(run, "duet", 3)
+    for name in ("model.0.conv.weight", "model.4.cv1.bn.running_var", "model.23.cv2.0.2.bias"):
+        assert torch.equal(merged[name], duet_layer(origin[name], old[name], new[name], 0.5, 0.1)[0])
+    rows = "model.23.cv3.1.2.weight"
+    assert torch.equal(merged[rows], torch.cat([old[rows], new[rows][4:]])) and not torch.equal(
+        old[rows], new[rows][:4]
+    )
+
+
+def test_each_component_switches_off_alone(run):
+    old, new = weights(run, "duet", 1), weights(run, "duet", 2, "train")
+    trunk, tower, rows = "model.0.conv.weight", "model.23.cv2.0.2.bias", "model.23.cv3.1.2.weight"
+    head_only, merge_only = weights(run, "head-only", 2), weights(run, "merge-only", 2)
+    assert torch.equal(head_only[trunk], new[trunk]) and torch.equal(head_only[rows][:2], old[rows])
+    assert torch.equal(merge_only[trunk], weights(run, "duet", 2)[trunk])
+    assert torch.equal(merge_only[rows], new[rows]) and torch.equal(merge_only[tower], old[tower])
+
+
+def test_baselines_use_all_task_vectors_and_average_statistics(run):
+    origin = load_pretrained("yolo11-demo", resource("demo/base.safetensors")).weights()
+    trained, merged = (
+        [weights(run, "task-arithmetic", task, "train") for task in (1, 2, 3)],
+        weights(run, "task-arithmetic", 3),
+    )
+    name, variance = "model.0.conv.weight", "model.0.bn.running_var"
+    assert torch.allclose(
+        merged[name], origin[name] + 0.3 * sum(item[name] - origin[name] for item in trained), atol=1e-6
+    )
+    assert torch.allclose(merged[variance], sum(item[variance] for item in trained) / 3)
+
+
+def test_frozen_forgets_nothing(run):
+    first, last = weights(run, "frozen", 1), weights(run, "frozen", 3)
+    assert all(torch.equal(first[name], last[name]) for name in first if not name.startswith("model.23."))
+    assert all(cell["map50"] == cell["baseline"] for cell in run[2]["frozen"]["cells"] if cell["role"] == "old")
+
+
+def test_duets_carried_state_is_constant_over_ten_tasks(scenes, tmp_path):
+    document = experiment(scenes, methods=["duet", "average"], epochs=1, image_size=64, batch_size=32)
+    document["tasks"] = [{"domain": "day", "classes": [CLASSES[number % 6]]} for number in range(10)]
+    api.run(document, tmp_path)
+    workspace = Workspace(tmp_path)
+    duet, average = (
+        [carried_bytes(workspace, run, task) for task in range(3, 11)] for run in workspace.record("small").plan().runs
+    )
+    assert max(duet) < 1.002 * min(duet)  # only the class rows grow
+    assert average[-1] > 2.5 * average[0]
+    assert load_detector(api.checkpoint("small", "duet", workspace=tmp_path)).classes == CLASSES

@@ -1,0 +1,74 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from duet_engine.methods import losses
+
+LN3 = math.log(3)
+
+
+def test_class_distillation_and_its_gradient():
+    old = torch.tensor([[[4.0, 0], [0, 3], [1, 2], [1, 0], [0, 0]]])  # the 75th percentile of the top logits is 3
+    current = (old + torch.tensor([[[1.0, 2], [0, -3], [5, 5], [0, 0], [0, 0]]])).requires_grad_()
+    loss = losses.class_distillation(current, old, masked=True)
+    loss.backward()
+    assert loss.item() == (5 + 9) / 2
+    assert current.grad.tolist() == [[[1, 2], [0, -3], [0, 0], [0, 0], [0, 0]]]
+    assert losses.class_distillation(current, old, masked=False).item() == pytest.approx((5 + 9 + 50) / 5)
+
+
+def test_box_distillation_and_its_gradient():
+    old = torch.tensor([[[[0.0, 0], [0, 0], [0, 0], [9, -9]]]])  # the last side varies most and is left out
+    current = torch.tensor([[[[LN3, 0], [0, 0], [0, 0], [0, 0]]]], requires_grad=True)
+    loss = losses.box_distillation(current, old, masked=True)
+    loss.backward()
+    divergence = 0.75 * math.log(1.5) + 0.25 * math.log(0.5)  # KL(student || teacher); the reverse is 0.1438
+    assert loss.item() == pytest.approx(divergence / 3)
+    slope = 0.75 * 0.25 * LN3 / 3
+    assert current.grad.flatten().tolist() == pytest.approx([slope, -slope, 0, 0, 0, 0, 0, 0], abs=1e-6)
+    assert losses.box_distillation(current, old, masked=False).item() == pytest.approx(
+        (divergence + 9 - math.log(2)) / 4
+    )
+
+
+@given(st.integers(0, 1000), st.integers(1, 50))
+def test_the_masks_are_those_of_the_interpolated_percentile(seed, count):
+    values = torch.rand(count, generator=torch.Generator().manual_seed(seed))
+    percentile = values.quantile(0.75)
+    assert torch.equal(values >= losses._upper_quartile(values, "up"), values >= percentile)
+    assert torch.equal(values <= losses._upper_quartile(values, "down"), values <= percentile)
+
+
+def test_directional_consistency_and_its_gradient():
+    previous, direction = (
+        [torch.tensor([1.0, 1]), torch.tensor([1.0, 1])],
+        [torch.tensor([1.0, 2]), torch.tensor([1.0, 2])],
+    )
+    against, along = torch.tensor([2.0, -1], requires_grad=True), torch.tensor([0.0, 2], requires_grad=True)
+    loss = losses.directional_consistency([against, along], previous, direction)
+    loss.backward()
+    assert loss.item() == 3  # the dot products are -3 and +1, and one tensor does not make up for another
+    assert (against.grad.tolist(), along.grad.tolist()) == ([-1, -2], [0, 0])
+
+
+def test_erd_selects_per_image_and_its_gradient():
+    old = torch.full((2, 10, 2), -5.0)
+    old[:, ::2] = -4
+    old[0, 3, 0] = 5  # the second image has nothing that stands out
+    current = (old + torch.tensor([1.0, 3])).requires_grad_()
+    loss = losses.elastic_class_distillation(current, old)
+    loss.backward()
+    assert loss.item() == (1 + 9) / 2 / 2
+    assert current.grad[0, 3].tolist() == [0.5, 1.5] and current.grad.abs().sum() == 2
+
+
+def test_erd_box_divergence_and_its_gradient():
+    current = torch.tensor([[[10 * LN3, 0]]], requires_grad=True)
+    loss = losses.softened_box_distillation(current, torch.zeros(1, 1, 2), 10)
+    loss.backward()
+    assert loss.item() == pytest.approx(100 * (0.5 * math.log(0.5 / 0.75) + 0.5 * math.log(0.5 / 0.25)))
+    assert current.grad.flatten().tolist() == pytest.approx([2.5, -2.5])
+    assert losses.softened_box_distillation(torch.zeros(0, 4, 2), torch.zeros(0, 4, 2), 10).item() == 0

@@ -1,0 +1,105 @@
+import contextlib
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from duet_engine.data.boxes import CROWD, DIFFICULT, Boxes
+from duet_engine.metrics.ap import class_ap
+
+TEN = Boxes.of(["a"], range(10), [0] * 10, [[0, 0, 10, 10]] * 10)
+
+
+def found(*rows):
+    """Each row is an image, corners and a score."""
+    return Boxes.of(
+        ["a"], [row[0] for row in rows], [0] * len(rows), [row[1] for row in rows], [row[2] for row in rows]
+    )
+
+
+@pytest.mark.parametrize(
+    ("ap", "expected"), [("coco", 1100 / 101), ("voc07", 200 / 11), ("voc", 10), ("ultralytics-8.3", 55)]
+)
+def test_one_hit_among_ten_objects(ap, expected):
+    assert class_ap(TEN, found((0, [0, 0, 10, 10], 0.9)), ap)["a"][0] == pytest.approx(expected)
+
+
+def test_hit_miss_hit_by_hand():
+    detections = found((0, [0, 0, 10, 10], 0.9), (0, [0, 0, 10, 10], 0.8), (1, [0, 0, 10, 10], 0.7))
+    assert class_ap(TEN[:2], detections, "voc")["a"][0] == pytest.approx(100 * (0.5 + 0.5 * 2 / 3))
+
+
+def test_voc_counts_the_last_pixel():
+    truth, near = Boxes.of(["a"], [0], [0], [[0, 0, 9, 9]]), found((0, [0, 0, 9, 4], 1))
+    assert [class_ap(truth, near, ap)["a"][0] for ap in ("voc", "coco")] == [100, 0]
+
+
+@pytest.mark.parametrize("ap", ["coco", "voc07", "voc"])
+def test_detections_of_a_difficult_object_neither_help_nor_hurt(ap):
+    truth = Boxes.of(["a"], [0, 1], [0, 0], [[0, 0, 10, 10]] * 2, kind=[0, DIFFICULT])
+    detections = found((1, [0, 0, 10, 10], 0.9), (1, [0, 0, 10, 10], 0.8), (0, [0, 0, 10, 10], 0.1))
+    assert class_ap(truth, detections, ap) == {"a": [100, 100]}
+
+
+def test_no_detections_score_zero_and_no_objects_score_nothing():
+    truth = Boxes.of(["a", "b"], [0], [0], [[0, 0, 10, 10]])
+    assert class_ap(truth, found()) == {"a": [0, 0]}
+
+
+def reference(truth, detections):
+    def coco(boxes):
+        made = COCO()
+        rows = zip(
+            boxes.image.tolist(), boxes.label.tolist(), boxes.xyxy.tolist(), boxes.score, boxes.kind, strict=True
+        )
+        made.dataset = {
+            "images": [{"id": image} for image in range(3)],
+            "categories": [{"id": label} for label in range(2)],
+            "annotations": [
+                {
+                    "id": n,
+                    "image_id": image,
+                    "category_id": label,
+                    "bbox": [x, y, r - x, b - y],
+                    "area": 1,
+                    "score": score,
+                    "iscrowd": int(kind == CROWD),
+                }
+                for n, (image, label, (x, y, r, b), score, kind) in enumerate(rows, 1)
+            ],
+        }
+        made.createIndex()
+        return made
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        scorer = COCOeval(coco(truth), coco(detections), "bbox")
+        scorer.evaluate()
+        scorer.accumulate()
+    precision = 100 * scorer.eval["precision"][:, :, :, 0, -1]
+    return {
+        name: [precision[0, :, at].mean(), precision[:, :, at].mean()]
+        for at, name in enumerate("ab")
+        if precision[0, 0, at] >= 0
+    }
+
+
+@given(st.integers(0, 2**32), st.integers(1, 40), st.sampled_from([1, 20, 900]))
+def test_agrees_with_pycocotools_on_random_boxes_with_crowds_and_ties(seed, objects, detections):
+    rng = np.random.default_rng(seed)
+
+    def boxes(count, **more):
+        corner = rng.integers(0, 6, (count, 2))
+        corners = np.hstack([corner, corner + rng.integers(4, 10, (count, 2))])
+        return Boxes.of("ab", rng.integers(0, 3, count), rng.integers(0, 2, count), corners, **more)
+
+    truth, guesses = (
+        boxes(objects, kind=CROWD * (rng.random(objects) < 0.2)),
+        boxes(detections, score=rng.integers(1, 30, detections) / 30),
+    )
+    ours, theirs = class_ap(truth, guesses), reference(truth, guesses)
+    assert ours.keys() == theirs.keys()
+    assert np.allclose(list(ours.values()), list(theirs.values()))

@@ -1,0 +1,170 @@
+import shutil
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from duet_engine.data.boxes import DIFFICULT
+from duet_engine.errors import UserError
+from duet_engine.launch.slots import choose_slots
+from duet_engine.plan.hardware import Hardware
+from duet_engine.plan.planner import plan_experiment
+from duet_engine.plan.weights import download
+from duet_engine.spec.files import parse_experiment
+from tests.helpers import voc_folder, voc_object, voc_xml, write
+
+CPU = Hardware({"cpu": "bf16"}, [])
+
+
+@pytest.fixture
+def document(tmp_path):
+    return {
+        "name": "x",
+        "domains": {name: {"path": voc_folder(tmp_path / name, {"train": 3, "test": 2})} for name in "ab"},
+        "tasks": [{"domain": "a", "classes": ["cat"]}, {"domain": "b", "classes": ["dog"]}],
+        "detector": "yolo11-demo",
+    }
+
+
+def plan(document, hardware=CPU):
+    return plan_experiment(parse_experiment(document), hardware=hardware).plan
+
+
+def new_training(before, after):
+    return sorted(
+        stage.title.split(" · seed")[0]
+        for key, stage in after.stages.items()
+        if key not in before.stages and stage.kind == "train"
+    )
+
+
+def test_editing_a_label_invalidates_exactly_the_stages_that_used_it(document, tmp_path):
+    def edit(file, cat=(10, 5, 60, 45), dog=(10, 5, 60, 45)):
+        before = plan(document)
+        write(tmp_path / file, voc_xml(voc_object("cat", cat), voc_object("dog", dog)))
+        return before, plan(document)
+
+    assert new_training(*edit("b/Annotations/train0.xml", dog=(11, 5, 60, 45))) == [
+        "Train task 2 · duet",
+        "Train task 2 · finetune",
+    ]
+    assert new_training(*edit("a/Annotations/train0.xml", dog=(11, 5, 60, 45))) == ["Train reference a [dog]"]
+    assert new_training(*edit("a/Annotations/train1.xml", cat=(11, 5, 60, 45))) == [
+        "Train task 1",
+        "Train task 2 · duet",
+        "Train task 2 · finetune",
+    ]
+    before, after = edit("a/Annotations/test0.xml", cat=(11, 5, 60, 45))
+    assert before.stages.keys() == after.stages.keys() and before.tests["a"] != after.tests["a"]
+
+
+def test_stages_are_named_by_content_settings_and_precision(document, tmp_path):
+    first = plan(document)
+    moved = document | {
+        "name": "y",
+        "domains": {name: {"path": shutil.copytree(tmp_path / name, tmp_path / "new" / name)} for name in "ab"},
+    }
+    assert (
+        plan(moved).stages.keys() == first.stages.keys() == plan(document | {"training": {"epochs": 100}}).stages.keys()
+    )
+    for other in (
+        plan(document | {"seeds": [1]}),
+        plan(document | {"training": {"epochs": 2}}),
+        plan(document, Hardware({"cpu": "fp32"}, [])),
+    ):
+        assert not other.stages.keys() & first.stages.keys()
+    assert (
+        new_training(
+            first,
+            plan(
+                document
+                | {"methods": [{"name": "duet", "gamma": 0.3}, {"name": "ties", "dc_weight": 0, "distill_weight": 0}]}
+            ),
+        )
+        == []
+    )
+
+
+def test_a_list_is_a_sweep(document):
+    swept = plan(
+        document | {"methods": [{"name": "duet", "gamma": [0, 0.2]}], "training": {"epochs": [1, 2]}, "seeds": [0, 1]}
+    )
+    assert swept.labels == [f"duet gamma={gamma} epochs={epochs}" for epochs in (1, 2) for gamma in (0.0, 0.2)]
+    assert len({tuple(run.references) for run in swept.runs}) == 4
+
+
+def test_a_test_image_is_never_trained_on(document, tmp_path):
+    shutil.copy(tmp_path / "b/JPEGImages/test0.jpg", tmp_path / "a/JPEGImages/train1.jpg")
+    planned = plan_experiment(parse_experiment(document), hardware=CPU)
+    assert "train1.jpg" in planned.plan.notes[0]
+    assert not any(
+        path.endswith("a/JPEGImages/train1.jpg") for images in planned.data.values() for path in images.paths
+    )
+
+
+def test_joint_does_not_teach_unlabelled_objects_as_background(document, tmp_path):
+    write(tmp_path / "a/Annotations/train0.xml", voc_xml(voc_object("cat")))
+    planned = plan_experiment(parse_experiment(document | {"methods": ["joint"]}), hardware=CPU)
+    boxes = planned.data[planned.plan.stages[planned.plan.runs[0].steps[1].train].data[0]].boxes
+    hidden = boxes[boxes.kind == DIFFICULT]
+    assert [(image, boxes.classes[label]) for image, label in zip(hidden.image, hidden.label, strict=True)] == [
+        (1, "dog"),
+        (2, "dog"),
+        (3, "cat"),
+        (4, "cat"),
+        (5, "cat"),
+    ]
+
+
+def test_near_misses_between_domains_are_suggested(document, tmp_path):
+    voc_folder(tmp_path / "a", {"train": 3, "test": 2}, ["motorbike"])
+    voc_folder(tmp_path / "b", {"train": 3, "test": 2}, ["motor", "dog"])
+    document["tasks"][0]["classes"] = ["Motorbike"]
+    assert any("rename: {motor: Motorbike}" in note for note in plan(document).notes)
+
+
+def test_mistakes_in_the_data_are_found_before_training(document, tmp_path):
+    def message(**changes):
+        with pytest.raises(UserError) as caught:
+            plan(document | changes)
+        return str(caught.value)
+
+    assert (
+        message(tasks=[{"domain": "a", "classes": ["cats"]}])
+        == "task 1, domain a: unknown class 'cats'. Did you mean 'cat'?"
+    )
+    assert (
+        message(domains={"a": {"path": tmp_path / "gone"}, "b": {"path": tmp_path}})
+        == f"domain a: {tmp_path / 'gone'}: no such folder or file"
+    )
+    assert "two methods are labelled 'duet'" in message(methods=["duet", "duet"])
+    assert "no cuda device" in message(training={"device": "cuda"})
+    assert "no such weights file" in message(detector={"weights": tmp_path / "x.pt"})
+    write(tmp_path / "a/Annotations/train0.xml", voc_xml(voc_object("cow")))
+    assert "class 'cow' has no test boxes" in message(tasks=[{"domain": "a", "classes": ["cow"]}])
+
+
+def test_weights_download_or_the_message_says_where_to_put_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    write(tmp_path / "served/w.pt", "weights")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")) as server:
+        url, thread = f"http://127.0.0.1:{server.server_port}/w.pt", threading.Thread(target=server.handle_request)
+        thread.start()
+        download(url, tmp_path / "w.pt", print)
+        thread.join()
+    assert (tmp_path / "w.pt").read_text() == "weights"
+    with pytest.raises(UserError, match=f"Get it from {url} and put it at {tmp_path / 'x.pt'}"):
+        download(url, tmp_path / "x.pt", print)
+    assert not (tmp_path / "x.pt").exists()
+
+
+def test_gpus_are_shared_between_stages(document):
+    def devices(processes):
+        planned = plan(
+            document | {"seeds": [0, 1, 2], "training": {"processes": processes}}, Hardware({"cuda": "bf16"}, ["x"] * 4)
+        )
+        return choose_slots(planned, list(planned.stages.values()), 4).devices
+
+    assert devices(1) == [["cuda:0"], ["cuda:1"], ["cuda:2"], ["cuda:3"]]
+    assert devices(2) == [["cuda:0", "cuda:1"], ["cuda:2", "cuda:3"]]

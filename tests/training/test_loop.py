@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from duet_engine import api
+from duet_engine.data.boxes import Boxes
+from duet_engine.data.index import open_dataset
+from duet_engine.detectors.storage import load_detector
+from duet_engine.launch.worker import Job
+from duet_engine.plan.planner import plan_experiment
+from duet_engine.spec.files import parse_experiment
+from duet_engine.store.workspace import Workspace
+from duet_engine.training import loop, pixels
+from duet_engine.training.augment import Tile, compose
+from duet_engine.training.predict import detect
+from duet_engine.training.worker import run_job
+from tests.helpers import events, experiment
+
+
+def adopt(document, folder):
+    """A plan whose stages can be run in this process."""
+    workspace, planned = Workspace(folder), plan_experiment(parse_experiment(document))
+    workspace.create()
+    workspace.record("small").write_plan(*planned)
+    return workspace, planned.plan, lambda stage: run_job(Job(str(folder), "small", stage, ["cpu"], 1))
+
+
+def test_the_schedule_by_hand():
+    assert [loop.rate_factor(step, 13, 0.15) for step in (0, 1, 2, 7, 12)] == pytest.approx([0.5, 1, 1, 0.505, 0.01])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 4]))
+def test_augmented_boxes_lie_on_their_objects(seed, count):
+    image = np.zeros((48, 64, 3), np.uint8)
+    image[6:30, 10:44] = 255
+    out = np.empty((64, 64, 3), np.uint8)
+    boxes, labels = compose(
+        [Tile(image, np.array([[10.0, 6, 44, 30]]), np.array([3]))] * count, out, np.random.default_rng(seed)
+    )
+    assert (labels == 3).all() and (len(boxes) or count == 4)
+    for x1, y1, x2, y2 in boxes:
+        assert (out[int(y1) + 2 : int(y2) - 1, int(x1) + 2 : int(x2) - 1] > 150).all()
+        outside = [out[int((y1 + y2) / 2), x] for x in (int(x1) - 2, int(x2) + 2) if 0 <= x < 64]
+        assert count == 4 or all((pixel < 50).all() for pixel in outside)
+
+
+def test_pixels_are_the_same_within_and_past_the_memory_budget(scenes, tmp_path, monkeypatch):
+    images = open_dataset(scenes / "day").images
+    monkeypatch.setenv("DUET_CACHE_GB", str(5.5 * 64 * 48 * 3 / 1024**3))
+    partly, never = pixels.Pixels(images, 64, tmp_path), pixels.Pixels(images, 64)
+    assert all(np.array_equal(partly[index], never[index]) for index in range(8))
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) == 5 * 64 * 48 * 3
+
+
+def test_a_task_reads_no_earlier_tasks_images_or_labels(scenes, tmp_path, monkeypatch):
+    methods = ["finetune", "duet", "lwf", "erd", "frozen", {"name": "fisher", "samples": 2}, "emr", "joint"]
+    workspace, plan, run = adopt(experiment(scenes, methods=methods, epochs=1, image_size=64), tmp_path)
+    first = [stage for item in plan.runs for stage in (item.steps[0].train, item.steps[0].finish) if stage]
+    assert all(run(stage)["outcome"] == "done" for stage in first)
+    record, opened = workspace.record("small"), []
+    record.data_file(plan.stages[first[0]].data[0]).unlink()
+    for file in record.pixels.iterdir():
+        file.unlink()
+    monkeypatch.setattr(
+        pixels, "load_rgb", lambda path, *rest, real=pixels.load_rgb: opened.append(path) or real(path, *rest)
+    )
+    for item in plan.runs:
+        step = item.steps[1]
+        assert all(
+            run(stage)["outcome"] == "done" for stage in (step.train, step.finish, *step.predictions.values()) if stage
+        )
+        assert any("day/JPEGImages/train" in path for path in opened) == (item.method == "joint")
+
+
+def test_out_of_memory_falls_back_to_accumulation_at_the_same_batch(scenes, tmp_path, monkeypatch):
+    sizes, steps = [], []
+
+    def forward(self, batch, real=loop.Objective.forward):
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        sizes.append(len(batch))
+        return real(self, batch)
+
+    monkeypatch.setattr(loop.Objective, "forward", forward)
+    monkeypatch.setattr(loop, "rate_factor", lambda step, *_: steps.append(step) or 1)
+    workspace, plan, run = adopt(experiment(scenes, tasks=1, epochs=1, image_size=64), tmp_path)
+    stage = plan.runs[0].steps[0].train
+    assert run(stage) == {"outcome": "done"}
+    summary = workspace.stage(stage).summary()
+    assert (summary["accumulation"], sum(sizes), len(set(steps))) == (4, summary["images"], -(-summary["images"] // 8))
+    assert "4 parts" in events(tmp_path, "note")[stage][-1]["message"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_resuming_after_an_epoch_is_exact(scenes, tmp_path, monkeypatch, precision):
+    def weights(folder, crash_in):
+        workspace, plan, run = adopt(
+            experiment(scenes, methods=["duet"], epochs=3, image_size=64, precision=precision), folder
+        )
+        first, second = (step.train for step in plan.runs[0].steps)
+        run(first)
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+            patch.setattr(
+                loop.Trainer,
+                "_epoch",
+                lambda self, epoch, *rest, real=loop.Trainer._epoch: (
+                    1 / (epoch - crash_in) and real(self, epoch, *rest)
+                ),
+            )
+            assert run(second)["outcome"] == ("failed" if crash_in > 0 else "done")
+        assert run(second)["outcome"] == "done"
+        return workspace.stage(second).weights.read_bytes(), [event["at"] for event in events(folder, "epoch")[second]]
+
+    assert weights(tmp_path / "crashed", 2) == weights(tmp_path / "whole", -1)
+
+
+def test_detections_do_not_depend_on_the_batch(finished, scenes):
+    detector = load_detector(api.checkpoint("small", "duet", workspace=finished.path)).frozen(torch.float32)
+    images = open_dataset(scenes / "day").images
+    together, alone = (detect(detector, pixels.Pixels(images.take(np.array(rows)), 96)) for rows in ([0, 1, 2], [2]))
+    together = together[(together.image == 2) & (together.score > 0.01)]
+    assert len(together) and np.allclose(together.xyxy, alone[alone.score > 0.01].xyxy, atol=0.01)
+
+
+def test_copy_rows_takes_pretrained_rows_by_name_and_zero_shot_keeps_them(finished, scenes, tmp_path):
+    trained = api.checkpoint("small", "finetune", task=1, workspace=finished.path)
+    document = experiment(scenes, methods=["finetune", "zero-shot"], epochs=1, learning_rate=1e-12)
+    document |= {
+        "detector": {"name": "yolo11-demo", "weights": str(trained), "copy_rows": True},
+        "tasks": [{"domain": "day", "classes": ["dog", "Car"]}],
+    }
+    workspace, plan, run = adopt(document, tmp_path)
+    source = load_detector(trained)
+    for item in plan.runs:
+        run(item.steps[0].train)
+        rows = load_detector(workspace.stage(item.steps[0].train).weights).weights()[source.class_rows()[0]]
+        assert torch.allclose(rows[1], source.weights()[source.class_rows()[0]][0])
+    stage = plan.runs[1].steps[0].predictions["day"]
+    run(stage)
+    counts = Boxes.load(workspace.stage(stage).predictions)[0].counts()
+    assert counts["dog"] == 0 < counts["Car"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_every_kind_of_method_learns_on_a_gpu(scenes, tmp_path, precision):
+    methods = ["finetune", "duet", "erd", "fisher", "emr", "frozen", "joint"]
+    rows = api.run(experiment(scenes, methods=methods, epochs=30, device="cuda", precision=precision), tmp_path)
+    assert all(row["cells"][0]["map50"] > 50 for row in rows)
