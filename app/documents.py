@@ -85,16 +85,16 @@ class Documents:
         """Dropped things: datasets, an experiment, or an image to try the methods on."""
         for path in paths:
             if path.suffix.lower() not in SUFFIXES:
-                self._session.jobs.run(
-                    lambda _, path=path: _datasets(path),
-                    lambda found, path=path: self._add(found) if found else self._open(path),
-                )  # type: ignore[misc]
+                self._recognise(path)
             elif self._session.watcher.sight.snapshot:
                 self._go("Compare").own.open(path)
             else:
                 self._session.failed.emit(
                     "To try methods on an image, run an experiment first. To import a dataset, drop its folder."
                 )
+
+    def _recognise(self, path: Path) -> None:
+        self._session.jobs.run(lambda _: _datasets(path), lambda found: self._add(found) if found else self._open(path))
 
     def _add(self, datasets: list[Path]) -> None:
         names = [

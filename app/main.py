@@ -5,8 +5,14 @@ import gc
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from duet_engine.errors import UserError, explain
+
+if TYPE_CHECKING:
+    from PySide6.QtWidgets import QApplication
+
+    from app.window import Window
 
 
 def has_display() -> bool:
@@ -22,6 +28,8 @@ def main() -> None:
     parser.add_argument("--demo", action="store_true", help="start the demo")
     arguments = parser.parse_args()
     try:
+        if arguments.experiment and not arguments.experiment.exists():
+            raise UserError(f"{arguments.experiment}: no such experiment file")
         if has_display():
             sys.exit(_show(arguments.workspace, arguments.experiment, arguments.demo))
         if not arguments.demo:
@@ -34,7 +42,7 @@ def main() -> None:
     cli.main(["demo", *(("--workspace", str(arguments.workspace)) if arguments.workspace else ())])
 
 
-def _show(folder: Path | None, experiment: Path | None, demo: bool) -> int:
+def open_window(folder: Path | None) -> tuple["QApplication", "Window"]:
     from duet_engine.health import require_window_libraries
     from duet_engine.store.workspace import Workspace
 
@@ -42,14 +50,17 @@ def _show(folder: Path | None, experiment: Path | None, demo: bool) -> int:
     require_window_libraries()
     from app.window import Window, application
 
-    qt = application()
-    window = Window(workspace)
-    if experiment:
-        window.session.draft.open(experiment)
-        window.go("Build")
+    qt, window = application(), Window(workspace)
     window.show()
-    if demo:
-        window.documents.start_demo()
     gc.freeze()  # a full collection of the libraries' objects would stall the window
     sys.setswitchinterval(0.001)  # background threads give way to the window sooner
+    return qt, window
+
+
+def _show(folder: Path | None, experiment: Path | None, demo: bool) -> int:
+    qt, window = open_window(folder)
+    if experiment:
+        window.documents.take([experiment.absolute()])
+    if demo:
+        window.documents.start_demo()
     return qt.exec()

@@ -1,6 +1,7 @@
 """The menu bar and its shortcuts."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from PySide6.QtGui import QActionGroup, QKeySequence
@@ -73,7 +74,7 @@ def add_menus(window: Any, documents: Documents, views: Mapping[str, Callable[[]
         theme.apply(name)
 
     for name in ("system", "light", "dark"):
-        entry = themes.addAction(_add(view, f"{name.capitalize()} theme", lambda name=name: choose(name)))  # type: ignore[misc]
+        entry = themes.addAction(_add(view, f"{name.capitalize()} theme", partial(choose, name)))
         entry.setCheckable(True)
         entry.setChecked(session.settings.value("theme", "system") == name)
 

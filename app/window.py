@@ -25,7 +25,20 @@ from app.menus import add_menus
 from app.models.session import Session
 from app.theme import L, M, S, theme
 from app.views.home import Home
-from app.widgets.basics import STRETCH, Choice, column, holder, label, mark, row, set_icon, short_label, tip, tool
+from app.widgets.basics import (
+    STRETCH,
+    Choice,
+    column,
+    having,
+    holder,
+    label,
+    mark,
+    row,
+    set_icon,
+    short_label,
+    tip,
+    tool,
+)
 from app.widgets.page import RunPage
 from duet_engine.metrics.cells import Subset
 from duet_engine.places import resource
@@ -56,14 +69,15 @@ def application() -> QApplication:
 
 class Window(QMainWindow):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(acceptDrops=True)
+        super().__init__()
+        having(self, acceptDrops=True)
         self.session = session = Session(self, workspace)
         theme.apply(str(session.settings.value("theme", "system")))
         self.documents, self.views = Documents(self, session, self.go), dict[str, Any]()
         self._pages, self.rail, buttons = QStackedWidget(), dict[str, QToolButton](), QButtonGroup(self)
         for number, (name, icon) in enumerate(VIEWS.items(), 1):
-            self.rail[name] = made = QToolButton(
-                text=name, checkable=True, iconSize=QSize(22, 22), toolTip=tip(f"Ctrl+{number}")
+            self.rail[name] = made = having(
+                QToolButton(), text=name, checkable=True, iconSize=QSize(22, 22), toolTip=tip(f"Ctrl+{number}")
             )
             made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
             made.setFixedWidth(70)
@@ -71,13 +85,16 @@ class Window(QMainWindow):
             made.clicked.connect(lambda _, name=name: self.go(name))
             set_icon(made, icon)
             buttons.addButton(made)
-        rail = QFrame(objectName="rail")
+        rail = having(QFrame(), objectName="rail")
         column(*self.rail.values(), STRETCH, gap=2, margin=S, on=rail)
 
         self.experiment = Choice(lambda: session.watcher.select(self.experiment.value), help="Experiment", letters=22)
-        self._state, self._bar = short_label("dim"), QProgressBar(textVisible=False, maximum=1000, maximumWidth=180)
+        self._state, self._bar = (
+            short_label("dim"),
+            having(QProgressBar(), textVisible=False, maximum=1000, maximumWidth=180),
+        )
         self._header = holder(row(self.experiment, (self._state, 1), self._bar, gap=L))
-        self.error, self.banner = label(role="bad", wrap=True), QFrame(objectName="banner", visible=False)
+        self.error, self.banner = label(role="bad", wrap=True), having(QFrame(), objectName="banner", visible=False)
         row((self.error, 1), tool("close", "Dismiss", self.banner.hide), margin=M, on=self.banner)
         self.setCentralWidget(
             holder(row(rail, (column(self.banner, self._header, (self._pages, 1), margin=L), 1), gap=0))

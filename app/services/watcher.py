@@ -78,7 +78,7 @@ class Watcher(QObject):
         self.jobs, self._reader = Jobs(self, 1), _Reader(workspace)
         self._name: str | None = None
         self._timer = QTimer(self, interval=_POLL_MILLISECONDS)
-        self._timer.timeout.connect(lambda: self.jobs.busy or self.refresh())
+        self._timer.timeout.connect(lambda: None if self.jobs.busy else self.refresh())
         self._timer.start()
         QTimer.singleShot(0, self, self.refresh)
 

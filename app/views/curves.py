@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QListView, QListWidget, QListWidgetItem, QStackedW
 from app.models.session import Session
 from app.theme import theme
 from app.views.heatmap import HeatMap
-from app.widgets.basics import STRETCH, button, column, dot, label, row, say, scrolling, tip
+from app.widgets.basics import STRETCH, button, column, dot, having, label, row, say, scrolling, tip
 from app.widgets.charts import ChartGrid
 from app.widgets.dialogs import choose_target
 from app.widgets.page import RunPage
@@ -50,8 +50,8 @@ class Curves(RunPage):
         self.tabs.currentChanged.connect(self.invalidate)
         self.grid.picked.connect(self._open)
         self.hidden: set[str] = set()
-        self.legend = QListWidget(
-            objectName="chips", flow=QListView.Flow.LeftToRight, spacing=2, accessibleName="Legend"
+        self.legend = having(
+            QListWidget(), objectName="chips", flow=QListView.Flow.LeftToRight, spacing=2, accessibleName="Legend"
         )
         self.legend.setSelectionMode(QListWidget.SelectionMode.NoSelection)
         self.legend.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from app.models.session import Session
 from app.theme import S, theme
-from app.widgets.basics import Choice, column, label, row, tip
+from app.widgets.basics import Choice, column, having, label, row, tip
 from duet_engine.metrics.cells import Subset
 from duet_engine.metrics.indices import ScoredCell
 from duet_engine.report.curves import roles
@@ -22,7 +22,10 @@ class HeatMap(QWidget):
         super().__init__()
         self._session, self._subsets = session, list[Subset]()
         self._snapshot: Snapshot | None = None
-        self.method, self.tree = Choice(self._fill, help="Method", letters=16), QTreeWidget(uniformRowHeights=True)
+        self.method, self.tree = (
+            Choice(self._fill, help="Method", letters=16),
+            having(QTreeWidget(), uniformRowHeights=True),
+        )
         self.tree.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         self.tree.setStyleSheet("QTreeView { border-radius: 8px; }")
         self.tree.itemClicked.connect(self._open)

@@ -1,6 +1,7 @@
 """The paper's table, paired differences and costs, and getting them out."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtWidgets import QApplication, QMenu, QTabBar
@@ -70,8 +71,8 @@ class Results(RunPage):
             add_entry(
                 menu,
                 f"Copy the table as {kind}",
-                lambda suffix=suffix: QApplication.clipboard().setText(self._text(suffix)),
-            )  # type: ignore[misc]
+                partial(self._copy, suffix),
+            )
         menu.addSeparator()
         add_entry(
             menu, "Grid of methods by images…", self._save_grid, "Unseen-class images, as in Figure S4 of the paper"
@@ -83,6 +84,9 @@ class Results(RunPage):
         return FORMATS[SUFFIXES.get(suffix.lower(), "csv")](
             Table(shown.table.caption, shown.table.headers, shown.rows, shown.table.notes)
         )
+
+    def _copy(self, suffix: str) -> None:
+        QApplication.clipboard().setText(self._text(suffix))
 
     def _choose_table(self) -> None:
         if path := choose_target(self, "Export the table", self.snapshot.plan.name, _TABLE_KINDS):

@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 from app.models.draft import free_name
 from app.models.session import Session
 from app.theme import L, theme
-from app.widgets.basics import button, card, column, holder, label, row, say, short_label, tip
+from app.widgets.basics import button, card, column, having, holder, label, row, say, short_label, tip
 from app.widgets.dialogs import ask
 from app.widgets.page import Page
 from duet_engine.launch import control
@@ -105,13 +105,14 @@ class Runs(Page):
     def __init__(self, session: Session, edit: Callable[[dict[str, Any]], object]) -> None:
         super().__init__(session, session.watcher.looked)
         self._edit, self._listed = edit, object()
-        self.list = QListWidget(
+        self.list = having(
+            QListWidget(),
             accessibleName="Experiments",
             uniformItemSizes=True,
             horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff,
         )
         self.list.currentItemChanged.connect(
-            lambda item: item and session.watcher.select(item.data(Qt.ItemDataRole.UserRole))
+            lambda item: session.watcher.select(item.data(Qt.ItemDataRole.UserRole)) if item else None
         )
         side = holder(
             column(label("Experiments", "heading"), (self.list, 1), button("Disk use…", self._clean, "harddisk"))

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QColor, QIcon, QKeySequence, QPainter, QPixmap, QShortcut
@@ -24,8 +24,16 @@ from PySide6.QtWidgets import (
 
 from app.theme import L, M, theme
 
+Made = TypeVar("Made")
 STRETCH = None
 Item = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
+
+
+def having(target: Made, **properties: Any) -> Made:
+    """Set Qt properties by name. PySide's type stubs refuse inherited ones in a constructor."""
+    for name, value in properties.items():
+        getattr(target, f"set{name[0].upper()}{name[1:]}")(value)
+    return target
 
 
 def tip(text: str) -> str:
@@ -75,7 +83,7 @@ def set_icon(target: QAbstractButton, name: str, colour: str = "text") -> None:
 def button(
     text: str, action: Callable[[], object] | None = None, icon: str = "", primary: bool = False, help: str = ""
 ) -> QPushButton:
-    made = QPushButton(text, toolTip=tip(help), autoDefault=False)
+    made = having(QPushButton(text), toolTip=tip(help), autoDefault=False)
     made.setProperty("primary", primary)
     if icon:
         set_icon(made, icon, "on_accent" if primary else "text")
@@ -85,7 +93,7 @@ def button(
 
 
 def tool(icon: str, help: str, action: Callable[[], object]) -> QToolButton:
-    made = QToolButton(toolTip=tip(help), accessibleName=help, iconSize=QSize(16, 16))
+    made = having(QToolButton(), toolTip=tip(help), accessibleName=help, iconSize=QSize(16, 16))
     set_icon(made, icon, "dim")
     made.clicked.connect(lambda: action())
     return made
@@ -134,7 +142,8 @@ class Choice(QComboBox):
     def __init__(
         self, action: Callable[[], object], options: Mapping[Any, str] | None = None, help: str = "", letters: int = 6
     ) -> None:
-        super().__init__(toolTip=tip(help), accessibleName=help, minimumContentsLength=letters, maxVisibleItems=24)
+        super().__init__()
+        having(self, toolTip=tip(help), accessibleName=help, minimumContentsLength=letters, maxVisibleItems=24)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self._options: dict[Any, str] = {}
@@ -165,7 +174,10 @@ class Choice(QComboBox):
 
     def wheelEvent(self, event: Any) -> None:
         """Scrolling past a form must not change its settings."""
-        return super().wheelEvent(event) if self.hasFocus() else event.ignore()
+        if self.hasFocus():
+            super().wheelEvent(event)
+        else:
+            event.ignore()
 
 
 def _box(
@@ -200,13 +212,13 @@ def holder(layout: QLayout) -> QWidget:
 
 
 def card(*items: Item, margin: int = L) -> QFrame:
-    made = QFrame(objectName="card")
+    made = having(QFrame(), objectName="card")
     column(*items, margin=margin, on=made)
     return made
 
 
 def scrolling(widget: QWidget) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area = having(QScrollArea(), widgetResizable=True, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setWidget(widget)
     return area
 

@@ -40,16 +40,16 @@ class Canvas(QWidget):
         self._image: tuple[ImageSet, int] | None = None
         self.marks: Sequence[Mark] = ()
         self.message = ""
-        self._grabbed, self._sharp = QPointF(), False
+        self._grabbed, self.sharp = QPointF(), False
         viewpoint.moved.connect(self.update)
         pictures.arrived.connect(self._arrived)
 
     def show_image(self, image: tuple[ImageSet, int] | None, marks: Sequence[Mark] = (), message: str = "") -> None:
-        self._image, self.marks, self.message = image, marks, message
+        self._image, self.marks, self.message, self.sharp = image, marks, message, False
         self.update()
 
     def _arrived(self) -> None:
-        if not self._sharp:
+        if not self.sharp:
             self.update()
 
     @property
@@ -71,7 +71,7 @@ class Canvas(QWidget):
             picture = None
             if self._image and not self.message:
                 picture = self._pictures.get(key_of(*self._image, FULL))
-                self._sharp = picture is not None
+                self.sharp = picture is not None
                 picture = picture or self._pictures.get(key_of(*self._image, THUMBNAIL))
             draw_picture(painter, area, self._placed(), self.message or picture, self._size, self.marks, True)
 

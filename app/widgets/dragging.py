@@ -8,7 +8,7 @@ from PySide6.QtGui import QDrag, QPainter, QPixmap
 from PySide6.QtWidgets import QAbstractItemView, QFrame, QListWidget, QWidget
 
 from app.theme import theme
-from app.widgets.basics import mark
+from app.widgets.basics import having, mark
 
 _KIND = "application/x-duet-lab"
 
@@ -43,7 +43,8 @@ class DragList(QListWidget):
     """A list whose selection can be dragged away."""
 
     def __init__(self, several: bool) -> None:
-        super().__init__(dragDropMode=QAbstractItemView.DragDropMode.DragOnly)
+        super().__init__()
+        having(self, dragDropMode=QAbstractItemView.DragDropMode.DragOnly)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         if several:
             self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
@@ -64,7 +65,8 @@ class DropFrame(QFrame):
     dropped = Signal(object)
 
     def __init__(self, name: str) -> None:
-        super().__init__(objectName=name, acceptDrops=True)
+        super().__init__()
+        having(self, objectName=name, acceptDrops=True)
 
     def takes(self, load: Load) -> bool:
         return True

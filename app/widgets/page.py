@@ -56,7 +56,7 @@ class RunPage(Page):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, session.watcher.scored)
-        session.watcher.looked.connect(lambda: session.watcher.sight.snapshot or self.invalidate())
+        session.watcher.looked.connect(lambda: None if session.watcher.sight.snapshot else self.invalidate())
 
     @property
     def snapshot(self) -> Snapshot:

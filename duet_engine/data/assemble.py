@@ -1,6 +1,7 @@
 """Joins a reader's labels with the facts of their images: frames, clipping, and what must be reported."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def assemble(labels: Labels, facts: list[Facts], exif: str | None) -> Dataset:
     if labels.relative:
         xyxy = np.where(known, xyxy * limit, xyxy)
     clipped = np.where(known, xyxy.clip(0, limit), xyxy)
-    empty = (clipped[:, 2:] <= clipped[:, :2]).any(axis=1)
+    empty: Any = (clipped[:, 2:] <= clipped[:, :2]).any(axis=1)
     names = list(labels.classes)
     for row in np.flatnonzero(empty | (np.abs(clipped - xyxy) > _SLACK * limit).any(axis=1)):
         fate = "has no area inside the image and is left out" if empty[row] else "overhangs the image and is clipped"

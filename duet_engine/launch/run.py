@@ -45,7 +45,9 @@ def _run_from_here(runner: Runner, experiment: Experiment, profile: Profile, job
     if profile.slurm:
         from duet_engine.launch.slurm import SlurmRun, hardware_of  # submitit is slow to import
 
-    planned = plan_experiment(experiment, hardware=profile.slurm and hardware_of(profile.slurm), fetch=runner.say)
+    planned = plan_experiment(
+        experiment, hardware=hardware_of(profile.slurm) if profile.slurm else None, fetch=runner.say
+    )
     plan = planned.plan
     for note in plan.notes:
         runner.say(note)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 class Spread(NamedTuple):
     mean: float
     std: float | None  # the sample standard deviation; None for one seed
-    count: int
+    seeds: int
 
 
 class Difference(NamedTuple):
     mean: float
     margin: float | None  # half the 95% confidence interval; None for one pair
-    count: int
+    seeds: int
 
 
 def spread(values: Sequence[float | None]) -> Spread | None:
@@ -30,4 +30,4 @@ def paired_difference(a: Mapping[int, float | None], b: Mapping[int, float | Non
         return found and Difference(found.mean, None, 1)
     from scipy.special import stdtrit  # slow to import, and only this needs it
 
-    return Difference(found.mean, float(stdtrit(found.count - 1, 0.975)) * found.std / found.count**0.5, found.count)
+    return Difference(found.mean, float(stdtrit(found.seeds - 1, 0.975)) * found.std / found.seeds**0.5, found.seeds)

@@ -137,7 +137,7 @@ def differences_table(found: list[RunResult], against: str) -> Table:
             a, b = ({result.run.seed: result.final.values[key] for result in side} for side in (group, groups[against]))
             gap = paired_difference(a, b)
             entries.append(Entry(value=gap.mean, spread=gap.margin, signed=True) if gap else Entry("no pairs"))
-            pairs = max(pairs, gap.count if gap else 0)
+            pairs = max(pairs, gap.seeds if gap else 0)
         rows.append([Entry(label), Entry(value=pairs, digits=0), *entries])
     caption = f"Difference from {against}, paired by seed; ± is the 95% confidence interval (Student's t)"
     return Table(caption, ["Method", "Pairs", *INDICES.values()], rows, ["An interval needs at least two seeds."])

@@ -80,7 +80,7 @@ def _validated(model: Any, document: dict[str, Any], folder: Path | None, at: tu
         return model.model_validate(document, context={"folder": folder or Path.cwd()})
     except ValidationError as failure:
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")  # a typo also leaves a gap
-    *place, key = (*at, *(part + 1 if isinstance(part, int) else part for part in error["loc"]))
+    *place, key = [*at, *(str(part + 1) if isinstance(part, int) else part for part in error["loc"])]
     if error["type"] == "extra_forbidden":
         message = unknown("key", str(key), _PARTS[str(place[0])].model_fields if place else Experiment.model_fields)  # type: ignore[attr-defined]
     elif error["type"] == "missing":

@@ -70,7 +70,7 @@ class Plan:
         def subset(pair: list[Any]) -> Subset:
             return Subset(pair[0], tuple(pair[1]))
 
-        parts = {
+        parts: dict[str, Any] = {
             "tasks": [subset(task) for task in stored["tasks"]],
             "references": [subset(reference) for reference in stored["references"]],
             "cells": [Cell(task, subset(pair), role, learnt) for task, pair, role, learnt in stored["cells"]],

@@ -1,5 +1,6 @@
 """The sequence, as a card a task."""
 
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QEvent, QPoint, Qt, QTimer
@@ -99,8 +100,8 @@ class TaskCard(DropFrame):
             on=self,
         )
         for key, step in (("Up", -1), ("Down", 1)):
-            shortcut(self, f"Ctrl+{key}", lambda step=step: self._shift(step))  # type: ignore[misc]
-            shortcut(self.chips, f"Alt+{key}", lambda step=step: self._pass_on(step))  # type: ignore[misc]
+            shortcut(self, f"Ctrl+{key}", partial(self._shift, step))
+            shortcut(self.chips, f"Alt+{key}", partial(self._pass_on, step))
         shortcut(self, "Delete", self._delete)
         self.dropped.connect(lambda load: cards.take(load, index))
         self.chips.installEventFilter(self)

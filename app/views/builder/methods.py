@@ -1,6 +1,7 @@
 """Choosing methods and their options."""
 
 import shutil
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt
@@ -15,6 +16,7 @@ from app.widgets.basics import (
     column,
     discard,
     dot,
+    having,
     holder,
     label,
     menu_button,
@@ -39,8 +41,11 @@ class MethodsPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._draft = session, session.draft
-        self.list = QListWidget(
-            accessibleName="Methods", maximumHeight=130, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
+        self.list = having(
+            QListWidget(),
+            accessibleName="Methods",
+            maximumHeight=130,
+            horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff,
         )
         self.list.currentRowChanged.connect(lambda: self._show_method())
         shortcut(self.list, "Delete", self._remove)
@@ -52,7 +57,7 @@ class MethodsPanel(QWidget):
             tool("delete-outline", "Remove this method", self._remove),
         )
         self._about, self._caveat = label(role="dim", wrap=True), label(role="warn", wrap=True)
-        self.label = QLineEdit(accessibleName="Label")
+        self.label = having(QLineEdit(), accessibleName="Label")
         self.label.editingFinished.connect(lambda: self._set("label", self.label.text().strip() or None))
         self.form: OptionsForm | None = None
         self._form_for: object = None
@@ -104,7 +109,7 @@ class MethodsPanel(QWidget):
 
     def _offer_methods(self, menu: QMenu) -> None:
         for name, info in self._session.catalogue.methods.items():
-            add_entry(menu, info.title, lambda name=name: self.add_method(name), info.summary)  # type: ignore[misc]
+            add_entry(menu, info.title, partial(self.add_method, name), info.summary)
         menu.addSeparator()
         add_entry(menu, "Your own method, from a file…", self._install)
         add_entry(
@@ -118,9 +123,7 @@ class MethodsPanel(QWidget):
 
     def _offer_studies(self, menu: QMenu) -> None:
         for study in studies().values():
-            add_entry(
-                menu, study["about"], lambda study=study: self._draft.set("methods", as_entries(study["methods"]))
-            )  # type: ignore[misc]
+            add_entry(menu, study["about"], partial(self._draft.set, "methods", as_entries(study["methods"])))
 
     def _remove(self) -> None:
         place = self.list.currentRow()

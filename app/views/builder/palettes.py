@@ -1,5 +1,7 @@
 """The domains and classes that tasks are made from."""
 
+from functools import partial
+
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QLineEdit, QListWidgetItem
 
@@ -50,7 +52,7 @@ class Palettes(DropFrame):
             f"Alt+{number + 1}": number for number in range(9)
         }
         for keys, target in targets.items():
-            shortcut(palette, keys, lambda target=target: send(target))  # type: ignore[misc]
+            shortcut(palette, keys, partial(send, target))
         palette.itemDoubleClicked.connect(lambda: send(CURRENT))
 
     def takes(self, load: Load) -> bool:

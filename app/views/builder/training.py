@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from app.models.session import Session
 from app.theme import S
-from app.widgets.basics import STRETCH, Choice, column, label, tip
+from app.widgets.basics import STRETCH, Choice, column, having, label, tip
 from app.widgets.dialogs import form, path_field
 from app.widgets.options_form import OptionsForm, assign
 from duet_engine.launch.slots import training_bytes
@@ -23,18 +23,19 @@ class TrainingPanel(QWidget):
             lambda: self._set("detector", "name", self.detector.value),
             {name: name for name in session.catalogue.detectors},
         )
-        self.weights = QLineEdit(placeholderText="Pretrained, by name", accessibleName="Weights")
+        self.weights = having(QLineEdit(), placeholderText="Pretrained, by name", accessibleName="Weights")
         self.weights.editingFinished.connect(
             lambda: self._set("detector", "weights", self.weights.text().strip() or None)
         )
-        self._copy = QCheckBox(
-            "Copy rows of pretrained classes",
+        self._copy = having(
+            QCheckBox("Copy rows of pretrained classes"),
             toolTip=tip(
                 "A new class starts from the pretrained class of the same name. It helps some classes and not others."
             ),
         )
         self._copy.clicked.connect(lambda on: self._set("detector", "copy_rows", on or None))
-        self.seeds = QLineEdit(
+        self.seeds = having(
+            QLineEdit(),
             accessibleName="Seeds",
             toolTip=tip("Such as 0, 1, 2. Each seed trains everything again; seeds can be added later."),
         )

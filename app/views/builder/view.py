@@ -1,6 +1,7 @@
 """The builder: palettes, task cards, settings, and what Start would do."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QInputDialog, QLineEdit, QListWidget, QListWidgetItem, QMenu, QTabWidget
@@ -20,6 +21,7 @@ from app.widgets.basics import (
     button,
     card,
     column,
+    having,
     label,
     menu_button,
     row,
@@ -47,7 +49,7 @@ class Builder(Page):
         super().__init__(session, session.draft.changed, session.library.changed, session.catalogue_changed)
         self.remedies.insertWidget(1, button("Start from a preset", preset))
         self.remedies.insertWidget(1, button("Import a dataset", add, "folder-plus-outline", primary=True))
-        draft, self._checked = session.draft, None
+        draft, self._checked = session.draft, Ticket()
         self._experiment: Experiment | None = None
         self.palettes, self.matrix = Palettes(session), Matrix(session)
         self.cards = Cards(session, lambda: self.palettes.domains.name)
@@ -57,7 +59,7 @@ class Builder(Page):
         theme.changed.connect(self.palettes.domains.refresh)
         self.palettes.domains.refresh()
 
-        self.name = QLineEdit(accessibleName="Name", placeholderText="A name for the experiment")
+        self.name = having(QLineEdit(), accessibleName="Name", placeholderText="A name for the experiment")
         self.name.editingFinished.connect(lambda: draft.set("name", self.name.text().strip()))
         undo, redo = (
             tool("undo", "Undo (Ctrl+Z)", draft.history.undo),
@@ -74,10 +76,10 @@ class Builder(Page):
         self._matrix_card = card(row(label("What is trained and scored", "heading"), STRETCH, self._after), self.matrix)
 
         self.methods, self.training = MethodsPanel(session), TrainingPanel(session)
-        self.stages = QListWidget(
-            uniformItemSizes=True, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
+        self.stages = having(
+            QListWidget(), uniformItemSizes=True, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
         )
-        self.tabs = QTabWidget(minimumWidth=320, maximumWidth=400)
+        self.tabs = having(QTabWidget(), minimumWidth=320, maximumWidth=400)
         for page, title in ((self.methods, "Methods"), (scrolling(self.training), "Training"), (self.stages, "Stages")):
             self.tabs.addTab(page, title)
 
@@ -119,8 +121,7 @@ class Builder(Page):
         self._matrix_card.setVisible(any(task["classes"] for task in document["tasks"]))
         self.matrix.show_after(self._after.value or 0)
         self._experiment = None
-        if self._checked:
-            self._checked.cancel()
+        self._checked.cancel()
         self._timer.start()
 
     def _receive(self, load: Load, target: int) -> None:
@@ -139,7 +140,7 @@ class Builder(Page):
             menu, f"Split {'the selected' if self.palettes.classes.names else 'all'} classes into tasks…", self._split
         )
         for what, words in orders.SHUFFLES.items():
-            add_entry(menu, f"Shuffle {words}…", lambda what=what: self._shuffle(what))  # type: ignore[misc]
+            add_entry(menu, f"Shuffle {words}…", partial(self._shuffle, what))
 
     def _split(self) -> None:
         domains = self.session.library.domains

@@ -1,5 +1,6 @@
 """Ground truth and methods side by side."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from app.theme import L, S
 from app.views.compare.own_image import OwnImage
 from app.views.compare.panes import Key, Pane, Panes
 from app.views.curves import FIGURES
-from app.widgets.basics import STRETCH, Choice, button, column, label, row, short_label, shortcut, tip, tool
+from app.widgets.basics import STRETCH, Choice, button, column, having, label, row, short_label, shortcut, tip, tool
 from app.widgets.dialogs import choose_file, choose_target
 from app.widgets.gallery import Gallery
 from app.widgets.page import RunPage
@@ -67,14 +68,14 @@ class Compare(RunPage):
             ),
             tool("export-variant", "Export these panes for this image and the next three", self._export),
         )
-        self.task = QSlider(
-            Qt.Orientation.Horizontal,
+        self.task = having(
+            QSlider(Qt.Orientation.Horizontal),
             minimum=1,
             pageStep=1,
             toolTip=tip("Replay the sequence on this image (Page Up, Page Down)"),
         )
-        self.confidence = QSlider(
-            Qt.Orientation.Horizontal,
+        self.confidence = having(
+            QSlider(Qt.Orientation.Horizontal),
             minimum=round(100 * LEAST_CONFIDENCE),
             maximum=95,
             value=round(100 * USUAL_CONFIDENCE),
@@ -95,13 +96,19 @@ class Compare(RunPage):
         self.strip.chosen.connect(self._moved)
         column(filters, sliders, (self.panes, 1), self.strip, gap=S + 2, on=self.body)
         for keys, step in (("Left", -1), ("Right", 1)):
-            shortcut(self.panes, keys, lambda step=step: self.strip.go_to(self.strip.position + step))  # type: ignore[misc]
+            shortcut(self.panes, keys, partial(self._move, step))
         for keys, step in (("PgUp", -1), ("PgDown", 1)):
-            shortcut(self, keys, lambda step=step: self.task.setValue(self.task.value() + step))  # type: ignore[misc]
+            shortcut(self, keys, partial(self._replay, step))
 
     def showEvent(self, event: object) -> None:
         super().showEvent(event)
         QTimer.singleShot(0, self, self.strip.setFocus)
+
+    def _move(self, step: int) -> None:
+        self.strip.go_to(self.strip.position + step)
+
+    def _replay(self, step: int) -> None:
+        self.task.setValue(self.task.value() + step)
 
     @property
     def _threshold(self) -> float:

@@ -1,0 +1,245 @@
+"""DuET Lab against stock Ultralytics, on the CPU or the GPU, in one run. The experiment must have two tasks.
+
+python -m tests.benchmarks.speed EXPERIMENT.yaml [stage] [experiment] [accuracy]
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import fmean
+
+import matplotlib
+import numpy as np
+
+from duet_engine import api
+from duet_engine.plan.hardware import cores, this_machine
+from duet_engine.plan.planner import open_domains
+from duet_engine.spec.files import document_of, load_experiment, to_yaml
+from duet_engine.store.workspace import Workspace
+from tests.helpers import DUET, ROOT, events, write
+
+STAGE_EPOCHS = 3
+
+
+def steady_rate(images, epoch_ends):
+    """Images a second, without the first epoch."""
+    return images * (len(epoch_ends) - 1) / (epoch_ends[-1] - epoch_ends[0])
+
+
+class Bench:
+    def __init__(self, file, folder):
+        experiment = load_experiment(file)
+        self.folder, self.document, self.domains = folder, document_of(experiment), open_domains(experiment)
+        self.gpu = this_machine().device("auto") == "cuda"
+        self.first, self.second = ((task.domain, task.classes) for task in experiment.tasks)
+        self.weights = str(experiment.detector.weights)
+        self.environment = os.environ | {
+            "YOLO_OFFLINE": "1",
+            "YOLO_AUTOINSTALL": "false",
+            "YOLO_CONFIG_DIR": str(folder),
+        }
+        write(
+            folder / "Ultralytics/Arial.ttf",
+            (Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf").read_bytes(),
+        )
+
+    def yolo_data(self, subset, names, whole_test=False):
+        """A copy in the peer's layout. It validates after its last epoch whatever it is told, so that set is tiny."""
+        domain, classes = subset
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        test = self.domains[domain].test
+        parts = {
+            "train": self.domains[domain].train.for_task(classes),
+            "val": test if whole_test else test.for_task(classes).take(np.arange(2)),
+        }
+        for split, images in parts.items():
+            boxes = images.boxes.only(classes).only(names)
+            for row, path in enumerate(images.paths):
+                own = boxes[boxes.image == row]
+                corners = own.xyxy / np.tile(images.sizes[row], 2)
+                centred = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
+                write(
+                    folder / f"labels/{split}/{row}.txt",
+                    "\n".join(f"{n} {' '.join(map(str, box))}" for n, box in zip(own.label, centred, strict=True)),
+                )
+                write(folder / f"images/{split}/{row}{Path(path).suffix}", Path(path).read_bytes())
+        return str(
+            write(folder / "data.yaml", to_yaml({"train": "images/train", "val": "images/val", "names": list(names)}))
+        )
+
+    def last(self, name):
+        return str(self.folder / name / "weights/last.pt")
+
+    def peer(self, trainings, vals=(), best=True, **changes):
+        request = {
+            "settings": self.document["training"] | changes,
+            "trainings": [dict(zip(("name", "weights", "data", "seed"), item, strict=True)) for item in trainings],
+            "vals": [{"weights": self.last(name), "data": data} for name, data in vals],
+            **{"best": best, "folder": str(self.folder), "cores": cores(), "device": 0 if self.gpu else "cpu"},
+        }
+        threads = {"OMP_NUM_THREADS": str(cores())} if best else {}
+        seconds = self.timed([sys.executable, "-m", "tests.benchmarks.peer", json.dumps(request)], threads)
+        return json.loads((self.folder / "answer.json").read_text()) | {"seconds": seconds}
+
+    def timed(self, command, variables):
+        began = time.perf_counter()
+        done = subprocess.run(command, cwd=ROOT, env=self.environment | variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return time.perf_counter() - began
+
+    def ours(self, name, *options, **changes):
+        """From a cold start: a new workspace, and no dataset index."""
+        file, workspace = (
+            write(self.folder / "x.yaml", to_yaml(self.document | changes | {"name": "x"})),
+            Workspace(self.folder / name),
+        )
+        seconds = self.timed(
+            [*DUET, "run", file, "--workspace", workspace.path, *options],
+            {"DUET_HOME": tempfile.mkdtemp(dir=self.folder)},
+        )
+        return workspace, workspace.record("x").plan(), seconds
+
+    def stage(self):
+        changes = {"epochs": STAGE_EPOCHS} | ({"image_size": 640, "batch_size": 64, "epochs": 10} if self.gpu else {})
+        tasks = [{"domain": self.first[0], "classes": list(classes)} for _, classes in (self.first, self.second)]
+        workspace, plan, _ = self.ours(
+            "stage",
+            "--jobs",
+            "1",
+            tasks=tasks,
+            methods=["finetune", "duet"],
+            training=self.document["training"] | changes,
+        )
+
+        def rate(method, task):
+            stage = plan.pick(method)[0].steps[task - 1].train
+            summary, ends = (
+                workspace.stage(stage).summary(),
+                [event["time"] for event in events(workspace.path, "epoch")[stage]],
+            )
+            return steady_rate(summary["images"] / len(ends), ends)
+
+        images, ours = len(self.domains[self.first[0]].train.for_task(self.first[1])), rate("finetune", 1)
+        best, usual = (
+            steady_rate(
+                images,
+                self.peer(
+                    [("stage", self.weights, self.yolo_data(self.first, self.first[1], not best), 0)],
+                    best=best,
+                    **changes,
+                )["epochs"][0],
+            )
+            for best in (True, False)
+        )
+        where = "GPU, 640 px, batch 64" if self.gpu else "CPU"
+        yield (
+            f"One training stage, {where}",
+            f"{ours:.0f} images/s",
+            f"{best:.0f}",
+            f"{usual:.0f}",
+            f"{ours / best:.2f}x",
+        )
+        yield (
+            "A DuET stage",
+            f"{rate('duet', 2):.0f} images/s",
+            "",
+            "",
+            f"{rate('duet', 2) / rate('finetune', 2):.0%} of ours",
+        )
+        if not self.gpu:
+            yield "One training stage, GPU, 640 px, batch 64", "not measured", "", "", ""
+
+    def experiment(self):
+        (one, old), (two, new) = first, second = self.first, self.second
+        workspace, plan, seconds = self.ours("whole", methods=["finetune"], seeds=[0])
+        references = {"r1": (two, old), "r2": (one, new)}
+        trainings = [
+            ("t1", self.weights, self.yolo_data(first, old), 0),
+            ("t2", self.last("t1"), self.yolo_data(second, old + new), 0),
+        ]
+        trainings += [(name, self.weights, self.yolo_data(cell, cell[1]), 0) for name, cell in references.items()]
+        vals = [(name, self.yolo_data(cell, cell[1], True)) for name, cell in {"t1": first, **references}.items()]
+        vals += [("t2", self.yolo_data(cell, old + new, True)) for cell in (first, second, *references.values())]
+        peer = self.peer(trainings, vals)
+        yield (
+            "Whole fine-tuning experiment",
+            f"{seconds:.0f} s",
+            f"{peer['seconds']:.0f}",
+            "",
+            f"{peer['seconds'] / seconds:.2f}x",
+        )
+        summaries = [workspace.stage(stage).summary() for stage in plan.stages]
+        share = max(item["estimate_seconds"] / item["training_seconds"] for item in summaries if "images" in item)
+        yield (
+            "A worker's peak memory; time on estimates",
+            f"{max(item['peak_memory'] for item in summaries) / 1e9:.1f} GB; {share:.0%}",
+            "",
+            "",
+            "",
+        )
+
+        # The peer's own checkpoint, so that both have the same detections to deal with.
+        workspace, plan, _ = self.scored("cells", "t2", self.document["tasks"])
+        next(workspace.path.glob("index-*")).unlink()
+        began = time.perf_counter()
+        api.results("x", workspace.path)
+        ours = (
+            time.perf_counter()
+            - began
+            + sum(workspace.stage(stage).summary()["seconds"] for stage in plan.runs[0].steps[1].predictions.values())
+        )
+        yield (
+            "Predicting and scoring a checkpoint's cells",
+            f"{ours:.1f} s",
+            f"{sum(peer['vals'][3:]):.1f}",
+            "",
+            f"{sum(peer['vals'][3:]) / ours:.2f}x",
+        )
+
+    def scored(self, name, checkpoint, tasks):
+        """Our predictions from one of the peer's checkpoints. References, which nothing here reads, get one epoch."""
+        detector, training = (
+            self.document["detector"] | {"weights": self.last(checkpoint)},
+            self.document["training"] | {"epochs": 1},
+        )
+        return self.ours(
+            name, "--jobs", "1", detector=detector, tasks=tasks, methods=["zero-shot"], seeds=[0], training=training
+        )
+
+    def accuracy(self):
+        """Task 1 over three seeds, both sides scored by our evaluator."""
+        tasks, names = self.document["tasks"][:1], ["t1", "t1-1", "t1-2"]
+        data = self.yolo_data(self.first, self.first[1])
+        self.peer(
+            [(name, self.weights, data, seed) for seed, name in enumerate(names) if not Path(self.last(name)).exists()]
+        )
+        theirs = [
+            api.results("x", self.scored(f"scored-{name}", name, tasks)[0].path)[0]["cells"][0]["map50"]
+            for name in names
+        ]
+        ours = [
+            row["cells"][0]["map50"]
+            for row in api.results("x", self.ours("whole", tasks=tasks, methods=["finetune"], seeds=[0, 1, 2])[0].path)
+        ]
+        shown = [f"{fmean(values):.1f} ± {np.std(values, ddof=1):.1f}" for values in (ours, theirs)]
+        yield "mAP50 of task 1, three seeds", *shown, "", f"{fmean(ours) - fmean(theirs):+.1f}"
+
+
+def main(file, *rows):
+    folder = Path(tempfile.mkdtemp())
+    bench, machine = Bench(Path(file), folder), this_machine()
+    print(f"{cores()} cores; {machine.precisions}; {machine.gpus or 'no GPU'}\n")
+    print("| Work | DuET Lab | Peer, best | Peer, defaults | Ratio |\n|---|---:|---:|---:|---:|")
+    for part in rows or ("stage", "experiment", "accuracy"):
+        for row in getattr(bench, part)():
+            print(f"| {' | '.join(row)} |", flush=True)
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

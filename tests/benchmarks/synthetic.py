@@ -1,0 +1,67 @@
+"""Large made-up inputs for timing. Their scores mean nothing."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from duet_engine.data.boxes import Boxes
+from duet_engine.plan.planner import plan_experiment
+from duet_engine.spec.files import document_of, parse_experiment, to_yaml
+from tests.helpers import voc_object, voc_xml, write
+
+CLASSES = [f"class{number}" for number in range(20)]
+SIZE = (640, 480)
+
+
+def dataset(folder, train, test, boxes=4):
+    """A VOC folder. The images differ only in a comment, which makes each one's content its own."""
+    rng, jpeg = np.random.default_rng(0), io.BytesIO()
+    Image.linear_gradient("L").resize(SIZE).save(jpeg, "JPEG", quality=30, comment=b"#" * 16)
+    for split, count in (("train", train), ("test", test)):
+        names = [f"{split}{number}" for number in range(count)]
+        for name, corners in zip(names, rng.integers(0, 300, (count, boxes, 3)).tolist(), strict=True):
+            write(
+                folder / f"JPEGImages/{name}.jpg",
+                jpeg.getvalue().replace(b"#" * 16, f"{folder.name[-3:]}{name}".ljust(16).encode()),
+            )
+            objects = (voc_object(CLASSES[kind % 20], (x, y, x + 90, y + 120)) for x, y, kind in corners)
+            write(folder / f"Annotations/{name}.xml", voc_xml(*objects, size=SIZE))
+        write(folder / f"ImageSets/Main/{split}.txt", "\n".join(names))
+    return folder
+
+
+def document(name, first, second, **changes):
+    tasks = [{"domain": "a", "classes": CLASSES[:10]}, {"domain": "b", "classes": CLASSES[10:]}]
+    return {
+        "name": name,
+        "domains": {"a": {"path": first}, "b": {"path": second}},
+        "tasks": tasks,
+        "detector": "yolo11-demo",
+        **changes,
+    }
+
+
+def pretend_finished(workspace, given, per_object=8):
+    """Store an experiment as done, with detections scattered round the true boxes."""
+    experiment, rng = parse_experiment(given), np.random.default_rng(0)
+    planned, record = plan_experiment(experiment), workspace.record(experiment.name)
+    workspace.create()
+    record.write_file(to_yaml(document_of(experiment)))
+    record.write_plan(*planned)
+    for stage in planned.plan.stages.values():
+        folder = workspace.stage(stage.id)
+        if folder.done:
+            continue
+        if stage.kind == "predict":
+            truth = planned.data[stage.data[0]].boxes
+            near = truth[np.repeat(np.arange(len(truth)), per_object)]
+            Boxes.of(
+                near.classes,
+                near.image,
+                near.label,
+                (near.xyxy + rng.normal(0, 18, near.xyxy.shape)).astype(np.float32),
+                rng.random(len(near)) ** 6,
+            ).save(folder.predictions)
+        folder.complete({"seconds": 1, "peak_memory": 1, "parameters": 1, "gflops": 1, "inference_ms": 1})
+    record.set_status("done")
