@@ -7,6 +7,7 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QListView, QListWidget, QListWidgetItem, QStackedWidget, QTabBar
 
 from app.models.session import Session
+from app.services.figures import FIGURES, figures
 from app.theme import theme
 from app.views.heatmap import HeatMap
 from app.widgets.basics import STRETCH, button, column, dot, having, label, row, say, scrolling, tip
@@ -17,7 +18,6 @@ from duet_engine.metrics.indices import INDICES, PENDING
 from duet_engine.report.curves import Chart
 from duet_engine.report.dashboard import CHARTS
 
-FIGURES = {".pdf": "PDF", ".svg": "SVG", ".png": "PNG"}
 _HEAT = "heat"
 _KINDS = {"forgetting": CHARTS["forgetting"], "indices": CHARTS["indices"], _HEAT: "Heat map"} | CHARTS
 _HINTS = {
@@ -119,10 +119,9 @@ class Curves(RunPage):
         session, snapshot, kind = self.session, self.snapshot, self.kind
         if path := choose_target(self, "Export the figure", f"{snapshot.plan.name}-{kind}", FIGURES):
             labels = [name for name in snapshot.colours if name not in self.hidden]
-
-            def work(_: object) -> None:
-                from duet_engine.report.figures import save_figure  # matplotlib is slow to import
-
-                save_figure(session.workspace, snapshot.plan.name, kind, path, labels, snapshot.protocol)
-
-            session.save(path, work)
+            session.save(
+                path,
+                lambda _: figures().save_figure(
+                    session.workspace, snapshot.plan.name, kind, path, labels, snapshot.protocol
+                ),
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QApplication, QMenu, QTabBar
 
 from app.models.session import Session
-from app.views.curves import FIGURES
+from app.services.figures import FIGURES, figures
 from app.widgets.basics import STRETCH, Choice, add_entry, column, holder, label, menu_button, row
 from app.widgets.dialogs import choose_target
 from app.widgets.page import RunPage
@@ -99,10 +99,4 @@ class Results(RunPage):
     def _save_grid(self) -> None:
         workspace, name = self.session.workspace, self.snapshot.plan.name
         if path := choose_target(self, "Export the grid", f"{name}-images", FIGURES):
-
-            def work(_: object) -> None:
-                from duet_engine.report.figures import save_figure  # matplotlib is slow to import
-
-                save_figure(workspace, name, "images", path)
-
-            self.session.save(path, work)
+            self.session.save(path, lambda _: figures().save_figure(workspace, name, "images", path))

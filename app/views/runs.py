@@ -25,7 +25,6 @@ from app.widgets.page import Page
 from duet_engine.launch import control
 from duet_engine.report.progress import StageProgress, duration, size
 from duet_engine.spec.files import document_of, load_experiment
-from duet_engine.store.events import History
 from duet_engine.store.workspace import Workspace
 
 _ICONS = {
@@ -94,10 +93,7 @@ def _read_log(workspace: Workspace, name: str, failed: list[str]) -> str:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _LOG_BYTES))
             parts.append(file.read().decode(errors="replace"))
-    for stage in failed[:5]:
-        history = History(workspace.stage(stage).events)
-        history.refresh()
-        parts.append(history.last.get("failed", {}).get("traceback", ""))
+    parts += [workspace.stage(stage).failure().get("traceback", "") for stage in failed[:5]]
     return "\n".join(filter(None, parts))
 
 

@@ -1,5 +1,6 @@
 """The `duet` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
@@ -20,6 +21,8 @@ cli.add_typer(internal.commands, name="internal", hidden=True)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not have every class name's letters
     try:
         cli(arguments, prog_name="duet")
     except (UserError, OSError) as error:

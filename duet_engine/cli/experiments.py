@@ -32,10 +32,14 @@ def run_and_show(experiment: "Experiment", workspace: "Workspace", jobs: int | N
     with Watch(workspace, experiment.name) as watch:
         status = run_experiment(experiment, workspace, jobs, profile, watch.say, watch.tick)
     if status.state != "stopped" and workspace.record(experiment.name).plan_file.exists():
-        print_table(results_table([read_results(workspace, experiment.name)], DEFAULT))
+        plan, found = read_results(workspace, experiment.name)
+        if any(cell.map50 is not None for result in found for cell in result.cells):
+            print_table(results_table([(plan, found)], DEFAULT))
     if status.state != "done":
-        say(status.message)
-        raise typer.Exit(1)
+        say(status.message if status.state == "stopped" else f"Error: {status.message}")
+        failures = [workspace.stage(stage).failure() for stage in status.failed]
+        mistaken = status.state == "failed" and not any(failure.get("traceback") for failure in failures)
+        raise typer.Exit(2 if mistaken else 1)
 
 
 @commands.command()

@@ -56,9 +56,8 @@ class Watch:
         ended = [row for row in progress.stages if row.state in ("done", "failed") and row.stage.id not in self._told]
         for row in ended:
             self._told.add(row.stage.id)
-            self.say(
-                f"{row.state:6} {row.stage.title} ({duration(row.seconds) + ', ' if row.seconds else ''}{row.detail})"
-            )
+            facts = f" ({duration(row.seconds or 0)}, {row.detail})" if row.state == "done" else ""
+            self.say(f"{row.state:6} {row.stage.title}{facts}")
         if ended:
             results(self._tracker.plan, self._scorer)  # fills the index as the run goes
         if self._live.is_started:

@@ -15,7 +15,6 @@ from duet_engine.files import read_json, write_json
 from duet_engine.launch.profiles import Slurm
 from duet_engine.launch.worker import Job, Worker
 from duet_engine.plan.hardware import Hardware
-from duet_engine.store.events import History
 from duet_engine.store.plan import Plan, Stage
 from duet_engine.store.record import Record
 from duet_engine.store.workspace import Workspace
@@ -143,10 +142,8 @@ class SlurmRun:
         return any(self._jobs[name] in queue for name in self._pending)
 
     def _cause(self, stage: str, job: str) -> str:
-        history = History(self._workspace.stage(stage).events)
-        history.refresh()
         fallback = f"Slurm job {job} ended without finishing it; its log is in {self._record.path / 'slurm'}"
-        return history.last.get("failed", {}).get("message", fallback)
+        return self._workspace.stage(stage).failure().get("message", fallback)
 
     def cancel(self) -> None:
         if jobs := sorted({self._jobs[name] for name in self._pending}):

@@ -4,6 +4,7 @@ import os
 import socket
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -46,4 +47,7 @@ def this_machine() -> Hardware:
 def cores() -> int:
     """The physical cores that this process may use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # a container's quota; `max` where there is none
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        allowed = min(allowed, max(1, quota // period))
     return min(allowed, psutil.cpu_count(logical=False) or allowed)

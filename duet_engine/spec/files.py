@@ -44,7 +44,7 @@ def load_experiment(path: Path) -> Experiment:
     version = str(document.get("format", FORMAT))
     check_format(int(version) if version.isdecimal() else version, FORMAT, path)
     with within(path):
-        return parse_experiment({"name": path.stem, **document}, path.absolute().parent)
+        return parse_experiment(document | {"name": document.get("name") or path.stem}, path.absolute().parent)
 
 
 def parse_experiment(document: dict[str, Any], folder: Path | None = None) -> Experiment:

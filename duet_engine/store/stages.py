@@ -43,13 +43,20 @@ class StageFolder:
     def log(self, kind: str, **fields: Any) -> None:
         events.append(self.events, kind, **fields)
 
+    def failure(self) -> dict[str, Any]:
+        """The `message` and `traceback` of the last attempt, if it failed. A user's mistake has no traceback."""
+        history = events.History(self.events)
+        history.refresh()
+        return history.last.get("failed", {})
+
     def begin(self, stage: Stage, threads: int, environment: dict[str, Any]) -> int:
         """Record the stage and give its thread count. That changes rounding, so a resumed stage keeps its own."""
         record = self.path / "stage.json"
         for partial in self.path.glob(".*.partial"):
             partial.unlink()
-        if self.checkpoint.exists() and record.exists():
-            return read_json(record)["threads"]
+        if (self.checkpoint.exists() or (self.path / "done.json").exists()) and record.exists():
+            threads = read_json(record)["threads"]
+        (self.path / "done.json").unlink(missing_ok=True)
         write_json(record, {"kind": stage.kind, "recipe": stage.recipe, "threads": threads, "environment": environment})
         return threads
 

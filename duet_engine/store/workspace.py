@@ -99,11 +99,12 @@ class Workspace:
             return freed + _remove([self._stages / stage for stage in stages - self._used(self.records(trials=True))])
 
     def leftovers(self) -> list[Path]:
-        """Stages that no experiment's current plan uses, and decoded images of runs that have ended."""
+        """Stages that no experiment's current plan uses, merge trials, and decoded images of runs that have ended."""
         records = self.records(trials=True)
-        used = self._used(records)
+        idle = [record for record in records if not record.status().live]
+        used = self._used([record for record in records if TRIAL not in record.name or record not in idle])
         stages = [path for path in self._stages.glob("*") if path.name not in used] if self._marker.exists() else []
-        return stages + [record.pixels for record in records if record.pixels.exists() and not record.status().live]
+        return stages + [record.path if TRIAL in record.name else record.pixels for record in idle]
 
     def clean(self) -> int:
         with self.lock():

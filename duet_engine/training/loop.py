@@ -79,7 +79,7 @@ class Trainer:
             if saved.get("scaler"):
                 self.scaler.load_state_dict(saved["scaler"])
             if self.world > 1:
-                self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
+                self.objective = DistributedDataParallel(self.objective)
             first, epochs = saved.get("epoch", 0), self.task.settings["epochs"]
             began = last_saved = time.perf_counter()
             began -= saved.get("seconds", 0)

@@ -101,3 +101,9 @@ for module in pkgutil.walk_packages(app.__path__, "app."):
     module.name.endswith("__main__") or importlib.import_module(module.name)
 print(sorted({"torch", "ultralytics", "cv2", "numba"} & set(sys.modules)))"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout == "[]\n"
+
+
+def test_a_bad_weights_file_is_a_mistake_told_once(scenes, tmp_path):
+    document = experiment(scenes) | {"detector": {"name": "yolo11n", "weights": str(write(tmp_path / "w.pt", "text"))}}
+    done = duet("run", write(tmp_path / "x.yaml", to_yaml(document)), "--workspace", tmp_path / "w")
+    assert (done.returncode, done.stdout, done.stderr.count("w.pt: not an Ultralytics")) == (2, "", 1)

@@ -52,7 +52,8 @@ def ended(record):
     return record.status().state, record.status().message
 
 
-def test_slurm_runs_the_graph_and_a_requeued_job_resumes(site):
+@pytest.mark.parametrize("order", [["scontrol", "requeue"], ["scancel", "--signal=USR2"]], ids=["requeued", "warned"])
+def test_slurm_runs_the_graph_and_a_preempted_job_resumes(site, order):
     document, folder, _ = site
     api.start(document, folder, on="slurm")
     record = Workspace(folder).record(document["name"])
@@ -63,7 +64,7 @@ def test_slurm_runs_the_graph_and_a_requeued_job_resumes(site):
     running = subprocess.run(
         ["squeue", "--noheader", "--states=R", "--format=%i"], capture_output=True, text=True
     ).stdout.split()
-    subprocess.run(["scontrol", "requeue", ",".join(running)], check=True)
+    subprocess.run([*order, ",".join(running)], check=True)
     assert ended(record) == ("done", "")
     assert [event["resumed"] for event in events(folder, "start")[checkpoint.parent.name]] == [False, True]
     assert all(row["rai"] is not None for row in api.results(document["name"], folder))

@@ -57,17 +57,29 @@ def test_a_full_disk_is_one_message_and_a_cut_file_is_made_again(copied, scenes,
     assert stage_files(copied.path) == whole and not list(copied.path.rglob("*.partial"))
 
 
-def test_ddp_trains_one_stage_in_two_processes_with_the_incremental_losses(scenes, tmp_path):
-    (row,) = api.run(
-        experiment(scenes, methods=["duet"], epochs=8, processes=2)
-        | {"tasks": [{"domain": "day", "classes": [name]} for name in ("car", "person")]},
-        tmp_path,
-    )
-    last = [
-        found[-1]["losses"] for found in events(tmp_path, "epoch").values() if found and "dc" in found[-1]["losses"]
-    ]
-    assert last[0]["distill"] > 0 and row["cells"][0]["map50"] > 15
-    assert {event["device"] for found in events(tmp_path, "start").values() for event in found} == {"cpu", "cpu, cpu"}
+IN_STEP = """
+import torch
+from duet_engine.methods.duet import DuET
+
+class InStep(DuET):
+    name = "in-step"
+
+    def extra_loss(self, task, batch, outputs):
+        own = torch.stack([sum(weight.detach().double().sum() for weight in self.shared), batch.images.double().sum()])
+        both = [torch.empty_like(own), torch.empty_like(own)]
+        torch.distributed.all_gather(both, own)
+        assert len(batch) <= 4 and (both[0] == both[1]).tolist() == [True, False], "same weights, other images"
+        return super().extra_loss(task, batch, outputs)
+"""
+
+
+def test_ddp_keeps_two_processes_in_step_under_the_incremental_losses(scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("DUET_PLUGINS", str(write(tmp_path / "in_step.py", IN_STEP)))
+    tasks = [{"domain": "day", "classes": [name]} for name in ("car", "person")]
+    api.run(experiment(scenes, methods=["in-step"], epochs=6, processes=2) | {"tasks": tasks}, tmp_path)
+    epochs = ([event["losses"] for event in found] for found in events(tmp_path, "epoch").values())
+    (losses,) = (found for found in epochs if found and "dc" in found[0])
+    assert losses[-1]["cls"] < losses[0]["cls"] and losses[-1]["distill"] > 0 and max(item["dc"] for item in losses) > 0
 
 
 def test_the_merge_explorer_moves_cells_without_training(copied):

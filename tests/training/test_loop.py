@@ -14,6 +14,7 @@ from duet_engine.spec.files import parse_experiment
 from duet_engine.store.workspace import Workspace
 from duet_engine.training import loop, pixels
 from duet_engine.training.augment import Tile, compose
+from duet_engine.training.batches import Batches
 from duet_engine.training.predict import detect
 from duet_engine.training.worker import run_job
 from tests.helpers import events, experiment
@@ -150,3 +151,11 @@ def test_every_kind_of_method_learns_on_a_gpu(scenes, tmp_path, precision):
     methods = ["finetune", "duet", "erd", "fisher", "emr", "frozen", "joint"]
     rows = api.run(experiment(scenes, methods=methods, epochs=30, device="cuda", precision=precision), tmp_path)
     assert all(row["cells"][0]["map50"] > 50 for row in rows)
+
+
+def test_loader_workers_make_the_same_batches(scenes):
+    images = open_dataset(scenes / "day").images
+    batches = Batches(pixels.Pixels(images, 64), images.classes, [0])
+    orders = batches.orders(0, 16, True, True)
+    for here, there in zip(batches.load(orders, 0), batches.load(iter(orders), 2), strict=True):
+        assert torch.equal(here.images, there.images) and torch.equal(here.boxes, there.boxes)

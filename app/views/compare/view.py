@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QSlider
 
 from app.models.comparison import BY_NAME, ROLES, Loader, classes_by_domain, orders, ranked
 from app.models.session import Session
+from app.services.figures import FIGURES, figures
 from app.services.pictures import FULL, key_of
 from app.theme import L, S
 from app.views.compare.own_image import OwnImage
 from app.views.compare.panes import Key, Pane, Panes
-from app.views.curves import FIGURES
 from app.widgets.basics import STRETCH, Choice, button, column, having, label, row, short_label, shortcut, tip, tool
 from app.widgets.dialogs import choose_file, choose_target
 from app.widgets.gallery import Gallery
@@ -267,10 +267,4 @@ class Compare(RunPage):
             grid = Grid(
                 ["Ground truth", *(f"{pane.method.value}, task {self._step(pane)[2]}" for pane, _ in ready)], rows
             )
-
-            def work(_: object) -> None:
-                from duet_engine.report.figures import save_grid  # matplotlib is slow to import
-
-                save_grid(grid, path)
-
-            self.session.save(path, work)
+            self.session.save(path, lambda _: figures().save_grid(grid, path))

@@ -27,7 +27,7 @@ def corners(bbox: Any) -> Any:
 
 def read(layout: Layout, file: Path, document: dict[str, Any], labels: Labels) -> None:
     split = layout.split(file)
-    names = {str(category["id"]): str(category["name"]) for category in document["categories"]}
+    names = {str(item["id"]): str(item["name"]) for item in document["categories"] if item["name"] not in (None, "")}
     for name in names.values():
         labels.add_class(name)
     labels.category_ids |= {f"{split}/{key}": name for key, name in names.items()}
