@@ -69,7 +69,7 @@ class DataView(Page):
         self.problems.itemActivated.connect(lambda: self._open_problem())
         self.tabs = QTabWidget()
         self.tabs.addTab(holder(column(row(self.split, self.only, STRETCH), (browser, 1), margin=S)), "Images")
-        self.tabs.addTab(self._counts, "Classes")
+        self.tabs.addTab(holder(column(self._counts, margin=S)), "Classes")
         self.tabs.addTab(
             holder(column(label("Click a problem to see its image.", "dim"), self.problems, margin=S)), "Problems"
         )

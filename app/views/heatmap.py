@@ -2,13 +2,13 @@
 
 from statistics import fmean
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from app.models.session import Session
-from app.theme import S, theme
-from app.widgets.basics import Choice, column, having, label, row, tip
+from app.theme import XL, S, theme
+from app.widgets.basics import Choice, column, label, row, tip
 from duet_engine.metrics.cells import Subset
 from duet_engine.metrics.indices import ScoredCell
 from duet_engine.report.curves import roles
@@ -24,10 +24,9 @@ class HeatMap(QWidget):
         self._snapshot: Snapshot | None = None
         self.method, self.tree = (
             Choice(self._fill, help="Method", letters=16),
-            having(QTreeWidget(), uniformRowHeights=True),
+            QTreeWidget(),
         )
         self.tree.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
-        self.tree.setStyleSheet("QTreeView { border-radius: 8px; }")
         self.tree.itemClicked.connect(self._open)
         hint = label(
             "mAP50, the mean over seeds. Open a row for its classes; click a value for its images.", "dim", wrap=True
@@ -64,6 +63,7 @@ class HeatMap(QWidget):
             parent = QTreeWidgetItem(tree, [str(subset)])
             children = {name: QTreeWidgetItem(parent, [name]) for name in subset.classes}
             parent.setExpanded(subset in opened)
+            parent.setSizeHint(0, QSize(tree.fontMetrics().horizontalAdvance(str(subset)) + 2 * XL, 40))
             for task in range(1, len(plan.tasks) + 1):
                 found = seeds.get((subset, task), [])
                 done = [item.per_class for item in found if item.per_class]

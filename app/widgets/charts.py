@@ -30,7 +30,6 @@ class _Line:
             pg.PlotCurveItem(antialias=True),
             pg.ScatterPlotItem(size=8, antialias=True),
         )
-        self.band.setPen(QPen(Qt.PenStyle.NoPen))
         self.items = (self.band, self.curve, self.dots)
         self._shown: object = None
         for item in self.items:
@@ -54,6 +53,7 @@ class _Line:
         shade = QColor(colour)
         shade.setAlpha(45)
         self.band.setBrush(shade)
+        self.band.setPen(pg.mkPen(colour) if len(points) == 1 else QPen(Qt.PenStyle.NoPen))  # one point's band is a bar
         self.band.setPath(
             pg.arrayToQPath(np.r_[x, x[::-1]], np.r_[y + spread, (y - spread)[::-1]])
             if spread.any()
@@ -151,7 +151,7 @@ class ChartView(QFrame):
             chart.x_names[int(point.x)] if chart.x_names else f"{chart.x_label} {point.x:.1f}" if chart.x_label else ""
         )
         where = where or (
-            f"after task {point.x:.0f}"
+            f"after task {math.ceil(point.x)}"
             if point.kind != ESTIMATE
             else f"task {math.ceil(point.x)}, {point.x - math.ceil(point.x) + 1:.0%} trained"
         )

@@ -8,7 +8,8 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPen
 from app.theme import theme
 from duet_engine.report.comparison import MARK_COLOURS, MARK_DASHES, Mark
 
-_MOST_CAPTIONS = 12  # more would hide the image; zooming in brings them back
+_CAPTION_SHARE = 0.12  # of the pane; past it captions lose their class names, then go. Hovering still tells all.
+_MOST_CAPTIONS = 15
 
 
 def fit(size: tuple[float, float], into: QRectF) -> QRectF:
@@ -67,7 +68,7 @@ def draw_picture(
             painter.drawRect(box)
             painter.setPen(mark_pen(mark.kind, width))
             painter.drawRect(box)
-    if captions and len(shown) <= _MOST_CAPTIONS:
+    if captions:
         _draw_captions(painter, visible, shown)
     painter.restore()
 
@@ -78,8 +79,16 @@ def _draw_captions(painter: QPainter, visible: QRectF, shown: list[tuple[Mark, Q
     painter.setFont(font)
     painter.setPen(QColor("#11151B"))
     taken: list[QRectF] = []
-    for mark, box in reversed(shown):
-        tag = QRectF(0, 0, painter.fontMetrics().horizontalAdvance(mark.text) + 6, 15)
+    width, room = painter.fontMetrics().horizontalAdvance, _CAPTION_SHARE * visible.width() * visible.height() / 15
+    forms = (
+        [mark.text for mark, _ in shown],
+        [mark._replace(name="").text.replace("  ", " ").strip() for mark, _ in shown],
+    )
+    fitting = (form for form in forms if len(form) <= _MOST_CAPTIONS and sum(width(text) + 6 for text in form) <= room)
+    for text, (mark, box) in reversed(list(zip(next(fitting, []), shown, strict=False))):
+        if not text:
+            continue
+        tag = QRectF(0, 0, width(text) + 6, 15)
         tag.moveTo(
             max(visible.left(), min(box.left() - 1, visible.right() - tag.width())), max(visible.top(), box.top() - 15)
         )
@@ -87,4 +96,4 @@ def _draw_captions(painter: QPainter, visible: QRectF, shown: list[tuple[Mark, Q
             tag.translate(0, 15)
         taken.append(tag)
         painter.fillRect(tag, QColor(MARK_COLOURS[mark.kind]))
-        painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, mark.text)
+        painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, text)

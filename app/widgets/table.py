@@ -13,7 +13,7 @@ from app.widgets.basics import column, dot, label, say, tip
 from duet_engine.report.tables import Entry, Table
 
 Role = Qt.ItemDataRole
-_LONGEST_HEADER = 18
+_LONGEST_HEADER = 13
 _MEANINGS = {
     "RI": "Retention index: old cells now, as a percentage of what they scored right after their own task.",
     "GI": "Generalisation index: unseen cells, as a percentage of references trained on those cells alone.",
@@ -71,7 +71,7 @@ class _Model(QAbstractTableModel):
     def data(self, index: Any, role: int = Role.DisplayRole) -> Any:
         entry = self.rows[index.row()][index.column()]
         if role == Role.DisplayRole:
-            return entry.show() + " " * bool(index.column())
+            return entry.show()
         if role == Role.TextAlignmentRole:
             return _alignment(index.column())
         if role == Role.FontRole and entry.rank:

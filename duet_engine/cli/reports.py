@@ -66,6 +66,7 @@ def figure(
         str, typer.Option(help="forgetting, indices, losses, trade-off, alpha, sweeps or images.")
     ] = "forgetting",
     method: Annotated[list[str] | None, typer.Option(help="Draw only these methods; repeat it for several.")] = None,
+    confidence: Annotated[float | None, typer.Option(min=0.01, max=1, help="For images. Default: 0.1.")] = None,
     workspace: WorkspaceOption = None,
     test_images: TestImagesOption = "all",
     ap: ApOption = "coco",
@@ -75,7 +76,7 @@ def figure(
     from duet_engine.report.figures import save_figure
     from duet_engine.store.workspace import Workspace
 
-    save_figure(Workspace(workspace), name, kind, to, method or (), Protocol(ap, test_images))
+    save_figure(Workspace(workspace), name, kind, to, method or (), Protocol(ap, test_images), confidence)
 
 
 @commands.command()

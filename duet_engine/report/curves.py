@@ -28,6 +28,8 @@ COLOURS = (
     "#CC6677",
     "#8D8D8D",
     "#B5651D",
+    "#AA4499",
+    "#6699A8",
 )
 _USUAL = {"finetune": 0, "duet": 1, "lwf": 3, "erd": 4, "joint": 10}
 
@@ -125,11 +127,18 @@ def over_seeds(lines: Sequence[list[Point]]) -> list[Point]:
 
 
 def index_chart(found: list[RunResult], key: str, title: str) -> Chart:
-    def line(result: RunResult) -> list[Point]:
-        values = (indices.values[key] for indices in result.by_task)
-        return [Point(task, value) for task, value in enumerate(values, 1) if value is not None]
+    """An index after each task. The methods stand side by side within the task's span."""
 
-    lines = {label: over_seeds([line(result) for result in group]) for label, group in by_label(found).items()}
+    def line(result: RunResult, shift: float) -> list[Point]:
+        values = (indices.values[key] for indices in result.by_task)
+        return [Point(task + shift, value) for task, value in enumerate(values) if value is not None]
+
+    groups = by_label(found)
+    shifts = 0.5 + (np.arange(len(groups)) - (len(groups) - 1) / 2) * min(0.1, 0.8 / len(groups))
+    lines = {
+        label: over_seeds([line(result, float(shift)) for result in groups[label]])
+        for label, shift in zip(groups, shifts, strict=True)
+    }
     return Chart(title, lines, y_label="mAP50" if key == "avg_new_map" else "%")
 
 
@@ -145,7 +154,7 @@ def loss_charts(plan: Plan, histories: Mapping[str, History]) -> list[Chart]:
         Chart(
             f"{name} loss",
             {label: over_seeds(list(seeds.values())) for label, seeds in lines.items()},
-            y_label="epoch mean",
+            y_label="",
         )
         for name, lines in parts.items()
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from duet_engine.data.imageset import ImageSet
 from duet_engine.errors import UserError
-from duet_engine.report.comparison import USUAL_CONFIDENCE, Judged, Mark, class_mask, truth_marks
+from duet_engine.report.comparison import Judged, Mark, class_mask, truth_marks
 from duet_engine.store.workspace import Workspace
 
 
@@ -40,12 +40,10 @@ def grid_rows(
 def example_grid(
     workspace: Workspace,
     name: str,
-    labels: Sequence[str] = (),
-    seed: int | None = None,
-    each: int = 2,
-    confidence: float = USUAL_CONFIDENCE,
+    labels: Sequence[str],
+    confidence: float,
 ) -> Grid:
-    """`each` images of every unseen cell after the last task. They are drawn by content hash, not picked by result."""
+    """Two images of every unseen cell after the last task. They are drawn by content hash, not picked by result."""
     record = workspace.planned(name)
     plan = record.plan()
     labels = labels or plan.labels[:6]
@@ -53,11 +51,11 @@ def example_grid(
     rows = []
     for domain, classes in [cell.subset for cell in last if cell.role == "unseen"] or [cell.subset for cell in last]:
         images = record.images(plan.tests[domain])
-        stages = [plan.pick(label, seed)[0].steps[-1].predictions[domain] for label in labels]
+        stages = [plan.pick(label)[0].steps[-1].predictions[domain] for label in labels]
         if not all(workspace.stage(stage).done for stage in stages):
             raise UserError(f"'{name}' has not finished its last task")
         holding = np.flatnonzero(images.holding(classes))
-        chosen = holding[np.argsort(images.contents[holding])[:each]].tolist()
+        chosen = holding[np.argsort(images.contents[holding])[:2]].tolist()
         panes = [Judged.load(workspace, stage, images) for stage in stages]
         rows += grid_rows(domain, images, chosen, panes, class_mask(images, classes), confidence)
     return Grid(["Ground truth", *labels], rows)

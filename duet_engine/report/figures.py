@@ -16,7 +16,7 @@ from duet_engine.data.pixels import fitted, load_rgb
 from duet_engine.errors import UserError, unknown
 from duet_engine.files import atomic
 from duet_engine.metrics.protocol import DEFAULT, Protocol
-from duet_engine.report.comparison import MARK_COLOURS, MARK_DASHES, MARKS
+from duet_engine.report.comparison import MARK_COLOURS, MARK_DASHES, MARKS, USUAL_CONFIDENCE
 from duet_engine.report.curves import BEFORE_MERGE, ESTIMATE, EXACT, Chart
 from duet_engine.report.dashboard import CHARTS, Dashboard
 from duet_engine.report.examples import Grid, example_grid
@@ -45,7 +45,7 @@ def save_figure(
 ) -> None:
     """One of `CHARTS`, or `images`, for the methods `labels` or for all."""
     if kind == "images":
-        return save_grid(example_grid(workspace, name, labels), path)
+        return save_grid(example_grid(workspace, name, labels, confidence or USUAL_CONFIDENCE), path)
     if kind not in CHARTS:
         raise UserError(unknown("kind of figure", kind, [*CHARTS, "images"]))
     snapshot = Dashboard(workspace, workspace.planned(name), protocol).snapshot()
@@ -85,6 +85,9 @@ def _draw_chart(axes: Any, chart: Chart, plan: Plan, colours: Mapping[str, str])
             sampled = chart.subset and (kind == ESTIMATE).any()
             axes.plot(x, y, color=colour, linewidth=1.2, linestyle="--" if sampled else "-")
             axes.fill_between(x, y - spread, y + spread, color=colour, alpha=0.18, linewidth=0)
+            axes.vlines(
+                x[kind == EXACT], (y - spread)[kind == EXACT], (y + spread)[kind == EXACT], colour, linewidth=0.8
+            )
         for wanted, face in ((BEFORE_MERGE, "white"), (EXACT, colour)):
             axes.plot(x[kind == wanted], y[kind == wanted], "o", markersize=4, color=colour, markerfacecolor=face)
     if not chart.x_label:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from duet_engine.data.boxes import Boxes
-from duet_engine.detectors.base import Detector
+from duet_engine.detectors.base import Detector, unit_range
 from duet_engine.detectors.nms import suppress
 from duet_engine.errors import UserError
 from duet_engine.metrics.matching import MAX_PER_CLASS
@@ -43,7 +43,7 @@ def detect(detector: Detector, pixels: Pixels, progress: Callable[[int], None] |
         for position, rows in enumerate(batches):
             images = ahead.pop().result()
             ahead = [pool.submit(gather, following) for following in batches[position + 1 : position + 2]]
-            outputs = detector(images.to(device) * (1 / 255))
+            outputs = detector(unit_range(images.to(device)))
             scores = outputs.logits.sigmoid()
             if scores.sum().isnan():
                 raise UserError("the detector's outputs are not numbers: its weights have diverged")

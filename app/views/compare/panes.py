@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter
-from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QWidget
+from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QSizePolicy, QWidget
 
 from app.services.pictures import Pictures
 from app.theme import M, S, theme
@@ -28,11 +28,13 @@ class Pane(QFrame):
             Choice(changed, help="Method", letters=4),
             Choice(changed, help="The task after which it is shown", letters=4),
         )
+        self.task.setFixedWidth(90)
+        self.method.setMinimumWidth(70)
         head = row(
             self.letter,
             self._dot,
-            (self.method, 3),
-            (self.task, 2),
+            (self.method, 1),
+            self.task,
             tool("close", "Remove this pane", lambda: remove(self)),
             gap=S,
         )
@@ -59,6 +61,7 @@ class Panes(QWidget):
         self._grid = having(QGridLayout(self), spacing=M)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._arranged: object = None
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
 
     def add(self, snapshot: Snapshot, method: str) -> Pane:
         self.panes.append(Pane(Canvas(self._pictures, self.viewpoint), self._changed, self._close))
