@@ -41,7 +41,13 @@ def _save(figure: Figure, path: Path) -> None:
 
 
 def save_figure(
-    workspace: Workspace, name: str, kind: str, path: Path, labels: Sequence[str] = (), protocol: Protocol = DEFAULT
+    workspace: Workspace,
+    name: str,
+    kind: str,
+    path: Path,
+    labels: Sequence[str] = (),
+    protocol: Protocol = DEFAULT,
+    confidence: float | None = None,
 ) -> None:
     """One of `CHARTS`, or `images`, for the methods `labels` or for all."""
     if kind == "images":
