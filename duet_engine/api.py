@@ -6,6 +6,7 @@ from typing import Any
 from duet_engine.data.index import open_dataset
 from duet_engine.errors import UserError
 from duet_engine.launch import control
+from duet_engine.launch.export import export_model
 from duet_engine.launch.run import run_experiment
 from duet_engine.metrics.external import score_detections
 from duet_engine.metrics.protocol import Protocol
@@ -15,7 +16,7 @@ from duet_engine.spec.experiment import Experiment
 from duet_engine.spec.files import load_experiment, parse_experiment
 from duet_engine.store.workspace import Workspace
 
-__all__ = ["UserError", "checkpoint", "inspect", "plan", "results", "run", "score", "start", "status", "stop"]
+__all__ = ["UserError", "checkpoint", "export", "inspect", "plan", "results", "run", "score", "start", "status", "stop"]
 
 Place = str | Path
 Given = Place | dict[str, Any]
@@ -68,6 +69,13 @@ def checkpoint(
     """The safetensors file of a method after a task: by default the first seed and the last task."""
     opened = Workspace(workspace)
     return opened.weights(*opened.planned(name).plan().pick(method, seed, task))
+
+
+def export(
+    name: str, method: str, to: Place, seed: int | None = None, task: int | None = None, workspace: Place | None = None
+) -> None:
+    """Write a `.pt` file that plain Ultralytics loads, with a model card beside it."""
+    export_model(Workspace(workspace), name, method, seed, task, Path(to))
 
 
 def inspect(path: Place, images: Place | None = None) -> dict[str, Any]:

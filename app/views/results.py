@@ -9,10 +9,11 @@ from PySide6.QtWidgets import QApplication, QMenu, QTabBar
 from app.models.session import Session
 from app.services.figures import FIGURES, figures
 from app.widgets.basics import STRETCH, Choice, add_entry, column, holder, label, menu_button, row
-from app.widgets.dialogs import choose_target
+from app.widgets.dialogs import Dialog, choose_target, form
 from app.widgets.page import RunPage
 from app.widgets.table import TableView
 from duet_engine.files import write_bytes
+from duet_engine.launch.export import export_model
 from duet_engine.metrics.protocol import AP_FORMULAS, TEST_IMAGES, Protocol
 from duet_engine.report import tables
 from duet_engine.report.formats import FORMATS, SUFFIXES
@@ -77,6 +78,26 @@ class Results(RunPage):
         add_entry(
             menu, "Grid of methods by images…", self._save_grid, "Unseen-class images, as in Figure S4 of the paper"
         )
+
+        add_entry(menu, "Model for Ultralytics…", self._save_model, "A .pt file of any method after any task")
+
+    def _save_model(self) -> None:
+        plan, workspace = self.snapshot.plan, self.session.workspace
+        offers = {
+            "Method": plan.labels,
+            "Seed": [run.seed for run in plan.runs],
+            "After task": range(len(plan.tasks), 0, -1),
+        }
+        choices, layout = [Choice(lambda: None) for _ in offers], form()
+        for (title, offered), choice in zip(offers.items(), choices, strict=True):
+            choice.offer(offered)
+            layout.addRow(title, choice)
+        dialog = Dialog(self, "Export a model", "Export…", layout)
+        if dialog.exec():
+            method, seed, task = (choice.value for choice in choices)
+            if path := choose_target(self, "Export the model", f"{plan.name}-{method}", {".pt": "Ultralytics"}):
+                self.session.save(path, lambda _: export_model(workspace, plan.name, method, seed, task, path))
+        dialog.deleteLater()
 
     def _text(self, suffix: str) -> str:
         """The table as it is sorted on screen."""

@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -75,4 +76,13 @@ def detect(request: str) -> None:
 
     with redirect_stdout(sys.stderr):
         detect_unlabelled(*json.loads(request))
+    print_json(None)
+
+
+@commands.command()
+def export(source: Path, target: Path) -> None:
+    from duet_engine.detectors.storage import export_detector
+
+    with redirect_stdout(sys.stderr):
+        export_detector(source, target)
     print_json(None)

@@ -15,6 +15,7 @@ from duet_engine.cli.common import (
     pairs,
     print_json,
     print_table,
+    say,
 )
 from duet_engine.errors import UserError, unknown
 
@@ -120,3 +121,19 @@ def predict(
     given = unlabelled(images)
     (found,) = detect_with(Workspace(workspace), name, [(method, seed, task)], given)
     print_json(as_coco(given, found[found.score >= confidence]))
+
+
+@commands.command()
+def export(
+    name: NameArgument,
+    method: Annotated[str, typer.Option(help="The method's label.")],
+    to: Annotated[Path, typer.Option(metavar="FILE", help="A .pt file.")],
+    seed: SeedOption = None,
+    task: TaskOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write a checkpoint that plain Ultralytics loads, with a model card beside it."""
+    from duet_engine.launch.export import export_model
+    from duet_engine.store.workspace import Workspace
+
+    say(f"Wrote {to} and {export_model(Workspace(workspace), name, method, seed, task, to)}")

@@ -103,6 +103,10 @@ class Detector(nn.Module, ABC):
     def frozen(self, dtype: torch.dtype) -> Self:
         """A fused copy for inference, in `dtype`."""
 
+    @abstractmethod
+    def export(self, name: str, path: Path, images: Tensor) -> None:
+        """Write the file that the detector's own library loads, once it gives our outputs on `images`."""
+
     def weights(self) -> Weights:
         """A copy of every tensor, on the CPU."""
         state = self.net.state_dict()

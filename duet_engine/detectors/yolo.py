@@ -11,14 +11,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from ultralytics.nn.modules import Conv, DWConv
-from ultralytics.nn.tasks import parse_model
+from ultralytics.nn.tasks import DetectionModel, parse_model
 from ultralytics.utils import ROOT, YAML
 from ultralytics.utils.loss import BboxLoss
+from ultralytics.utils.ops import xyxy2xywh
 from ultralytics.utils.tal import TaskAlignedAssigner, dist2bbox
+from ultralytics.utils.torch_utils import initialize_weights
 
 from duet_engine.detectors.base import Batch, Detector, Outputs
 from duet_engine.detectors.fused import Block, FrozenBlock, swap
-from duet_engine.detectors.ultralytics_files import RELEASE, read_checkpoint
+from duet_engine.detectors.ultralytics_files import RELEASE, read_checkpoint, write_checkpoint
 from duet_engine.errors import UserError
 
 STRIDES = (8, 16, 32)
@@ -196,16 +198,28 @@ class Yolo(Detector):
         swap(twin.net, Block, FrozenBlock)
         return twin.requires_grad_(False).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @torch.no_grad()
+    def export(self, name: str, path: Path, images: Tensor) -> None:
+        stock = DetectionModel(architecture(name), nc=len(self.classes), verbose=False)
+        head = stock.model[-1]
+        head.cv3 = nn.ModuleList(_tower(tower, self.shape["tower_width"], len(self.classes)) for tower in head.cv3)
+        initialize_weights(stock)  # gives the new batch norms Ultralytics' epsilon
+        stock.load_state_dict(self.weights(), strict=True)
+        stock.names = dict(enumerate(self.classes))
+        outputs = self.eval()(images)
+        corners = self.boxes(outputs)
+        write_checkpoint(stock, path, images, torch.cat([xyxy2xywh(corners), outputs.logits.sigmoid()], 2).mT)
+
 
 def _rows(levels: list[Tensor]) -> Tensor:
     return torch.cat([level.flatten(2).mT for level in levels], 1).float()
 
 
-def _tower(like: Any, width: int) -> nn.Sequential:
+def _tower(like: Any, width: int, rows: int = 1) -> nn.Sequential:
     """A class tower of the same kind as `like`, at another width."""
     if isinstance(like[0], Conv):
         stages = [Conv(like[0].conv.in_channels, width, 3), Conv(width, width, 3)]
     else:
         widths = (like[0][0].conv.in_channels, width)
         stages = [nn.Sequential(DWConv(inner, inner, 3), Conv(inner, width, 1)) for inner in widths]
-    return nn.Sequential(*stages, nn.Conv2d(width, 1, 1))
+    return nn.Sequential(*stages, nn.Conv2d(width, rows, 1))

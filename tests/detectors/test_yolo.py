@@ -147,3 +147,17 @@ def test_nms_agrees_with_torchvision(seed, count):
     assert sorted(suppress(boxes, scores, groups, 0.5, 2)) == sorted(
         row for group in range(3) for row in expected[groups[expected] == group][:2]
     )
+
+
+def test_an_export_loads_and_goes_on_training_in_plain_ultralytics(pair, tmp_path):
+    import ultralytics
+    from ultralytics.nn.tasks import DetectionModel
+
+    ours = copy.deepcopy(pair[1])
+    ours.set_classes(["b", "a"])
+    ours.export(pair[2], tmp_path / "m.pt", IMAGES)
+    loaded = ultralytics.YOLO(tmp_path / "m.pt").model
+    assert loaded.names == {0: "b", 1: "a"} and b"duet_engine" not in (tmp_path / "m.pt").read_bytes()
+    rebuilt = DetectionModel(loaded.yaml, nc=2, verbose=False)  # as its trainer does
+    rebuilt.load(loaded, verbose=False)
+    assert all(torch.equal(rebuilt.state_dict()[name], tensor) for name, tensor in ours.weights().items())

@@ -106,6 +106,11 @@ def test_baselines_use_all_task_vectors_and_average_statistics(run):
     assert torch.allclose(merged[variance], sum(item[variance] for item in trained) / 3)
 
 
+def test_a_method_that_is_not_one_model_is_not_exported(run, tmp_path):
+    with pytest.raises(api.UserError, match="not one model"):
+        api.export("small", "emr", tmp_path / "m.pt", workspace=run[0].path)
+
+
 def test_frozen_forgets_nothing(run):
     first, last = weights(run, "frozen", 1), weights(run, "frozen", 3)
     assert all(torch.equal(first[name], last[name]) for name in first if not name.startswith("model.23."))
