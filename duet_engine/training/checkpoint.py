@@ -22,13 +22,20 @@ class Checkpoint:
         self._writing: Future[None] | None = None
 
     def save(self, **header: Any) -> None:
-        """Copy now, write in the background."""
+        """Copy now, write in the background.
+
+        The writer must do no tensor work: that would start a second OpenMP team, and with more threads than cores
+        the first stops spinning between operations, which slows every later step.
+        """
         self.wait()
         tensors = {f"model/{name}": tensor for name, tensor in self._task.detector.net.state_dict().items()}
         tensors |= {f"state/{name}": tensor for name, tensor in self._task.state.items()}
         for index, parameter in enumerate(self._parameters):
             tensors |= {f"{index}/{name}": tensor for name, tensor in self._optimiser.state.get(parameter, {}).items()}
-        copies = {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+        copies = {
+            name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+            for name, tensor in tensors.items()
+        }
         self._writing = self._writer.submit(save_tensors, self._path, copies, **header)
 
     def wait(self) -> None:

@@ -51,6 +51,7 @@ def main(folder, most):
 
     for count in (most // 10, most):
         data = synthetic.dataset(folder / f"set{count}", count * 4 // 5, count // 5)
+        os.sync()  # or the first reading competes with writing the files out
         show(f"`inspect`, {count:,} images, first time", "inspect", data)
         show(f"`inspect`, {count:,} images, again", "inspect", data)
     show(f"`plan`, {most:,} images", "plan", file(synthetic.document("large", data, small[1])), *where)
