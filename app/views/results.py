@@ -1,6 +1,6 @@
 """The paper's table, paired differences and costs, and getting them out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -83,7 +83,7 @@ class Results(RunPage):
 
     def _save_model(self) -> None:
         plan, workspace = self.snapshot.plan, self.session.workspace
-        offers = {
+        offers: dict[str, Sequence[object]] = {
             "Method": plan.labels,
             "Seed": [run.seed for run in plan.runs],
             "After task": range(len(plan.tasks), 0, -1),

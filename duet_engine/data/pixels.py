@@ -64,6 +64,12 @@ def examine(path: str) -> Facts:
         return Facts(fault=f"the image cannot be read ({error})")
 
 
+def require_unchanged(path: str, content: int) -> None:
+    """Stages are named by their images' content, and may start hours after they were planned."""
+    if xxhash.xxh3_64_intdigest(Path(path).read_bytes()) != content:
+        raise UserError(f"{path} has changed since the experiment was planned. Run it again.")
+
+
 def fitted(size: np.ndarray, longest: int) -> np.ndarray:
     """Widths and heights scaled so that the longer is `longest`."""
     return np.maximum(np.rint(size * (longest / size.max(axis=-1, keepdims=True))), 1).astype(np.int64)

@@ -3,8 +3,10 @@
 import inspect
 import pkgutil
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -93,6 +95,7 @@ def describe_built_in() -> dict[str, Any]:
     }
 
 
-def make_method(recipe: dict[str, Any], files: dict[str, str]) -> Method:
-    module = load_module(recipe["module"] or files[recipe["version"]])
+def make_method(recipe: dict[str, Any], locate: Callable[[str], Path]) -> Method:
+    """`locate` gives the file of a plug-in's version."""
+    module = load_module(recipe["module"] or str(locate(recipe["version"])))
     return getattr(module, recipe["class"])(**recipe["options"])

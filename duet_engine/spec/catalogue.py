@@ -113,7 +113,7 @@ def _describe(place: str) -> list[MethodInfo]:
         sources = sorted(file for folder in folders for file in Path(folder).rglob("*.py")) or [
             Path(str(package.origin))
         ]
-    version = digest([file_digest(source) for source in sources])
+    version = file_digest(sources[0]) if len(sources) == 1 else digest(list(map(file_digest, sources)))
     cached = (
         cache_folder()
         / "plugins"

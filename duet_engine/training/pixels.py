@@ -10,7 +10,7 @@ import psutil
 from filelock import FileLock
 
 from duet_engine.data.imageset import ImageSet
-from duet_engine.data.pixels import fitted, load_rgb
+from duet_engine.data.pixels import fitted, load_rgb, require_unchanged
 from duet_engine.files import atomic
 
 _CHUNK = 64
@@ -48,7 +48,9 @@ class Pixels:
 
     def _decode(self, index: int) -> np.ndarray:
         width, height = self.sizes[index].tolist()
-        return load_rgb(self.images.paths[index], int(self.images.orientations[index]), (width, height))
+        pixels = load_rgb(self.images.paths[index], int(self.images.orientations[index]), (width, height))
+        require_unchanged(self.images.paths[index], int(self.images.contents[index]))
+        return pixels
 
     def __len__(self) -> int:
         return len(self.images)

@@ -98,7 +98,7 @@ class StageRun:
         save_detector(self.folder.weights, self.recipe["detector"]["name"], detector, weights)
 
     def _train(self) -> dict[str, Any]:
-        task, method = self._task(len(self.recipe["history"]) + 1), make_method(self.recipe["method"], self.plan.files)
+        task, method = self._task(len(self.recipe["history"]) + 1), make_method(self.recipe["method"], self._file)
         task.detector = self._placed(self._grown(task, method.start(task))).train()
         summary = {}
         if method.trains:
@@ -132,7 +132,7 @@ class StageRun:
         return Estimates(tests, classes, self._pixels)
 
     def _finish(self) -> dict[str, Any]:
-        task, method = self._task(len(self.recipe["history"])), make_method(self.recipe["method"], self.plan.files)
+        task, method = self._task(len(self.recipe["history"])), make_method(self.recipe["method"], self._file)
         task.detector = self._placed(task.trained(task.number))
         method.finish(task)
         if task.number > 1:
@@ -148,7 +148,7 @@ class StageRun:
         experts: Iterable[Detector] = [task.detector]
         owner = {}
         if "method" in self.recipe:
-            experts = make_method(self.recipe["method"], self.plan.files).experts(task)
+            experts = make_method(self.recipe["method"], self._file).experts(task)
             owner = {name: number for number in numbers for name in task.classes(number)}
         parts: list[Boxes] = []
         seconds, flops, parameters = 0.0, 0, 0

@@ -5,6 +5,7 @@ import pytest
 
 from duet_engine import api
 from duet_engine.errors import UserError
+from duet_engine.report.overview import overview
 from duet_engine.store import events
 from duet_engine.store.workspace import Workspace
 from tests.helpers import ROOT, experiment, stage_files, write
@@ -68,3 +69,10 @@ def test_a_log_survives_half_lines_and_repeated_epochs(tmp_path):
     events.append(path, "epoch", at=0.5, value="second")
     history.refresh()
     assert [event["value"] for event in history.series["epoch"]] == ["first", "second"] and "start" in history.last
+
+
+def test_a_damaged_plan_is_reported_and_mended_by_running_again(finished, copied):
+    record = copied.record("small")
+    write(record.plan_file, "{")
+    assert "plan.json: not valid JSON" in overview(copied, record).status.message
+    assert api.run(record.file, copied.path) == api.results("small", finished.path)

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -17,7 +19,7 @@ from duet_engine.training.augment import Tile, compose
 from duet_engine.training.batches import Batches
 from duet_engine.training.predict import detect
 from duet_engine.training.worker import run_job
-from tests.helpers import events, experiment
+from tests.helpers import events, experiment, picture
 
 
 def adopt(document, folder):
@@ -159,3 +161,11 @@ def test_loader_workers_make_the_same_batches(scenes):
     orders = batches.orders(0, 16, True, True)
     for here, there in zip(batches.load(orders, 0), batches.load(iter(orders), 2), strict=True):
         assert torch.equal(here.images, there.images) and torch.equal(here.boxes, there.boxes)
+
+
+def test_an_image_that_changes_after_planning_is_not_trained_on(scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    _, plan, run = adopt(experiment(data, tasks=1), tmp_path / "workspace")
+    for file in data.glob("day/JPEGImages/train*"):
+        picture(file)
+    assert "has changed since the experiment was planned" in run(plan.runs[0].steps[0].train)["cause"]
