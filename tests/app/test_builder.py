@@ -25,6 +25,7 @@ def tasks(builder):
 
 
 def press(qtbot, widget, key, modifier=Modifier.NoModifier):
+    qtbot.waitUntil(widget.isVisible)
     widget.setFocus()
     qtbot.waitUntil(widget.hasFocus)
     qtbot.keyClick(widget, key, modifier)

@@ -41,12 +41,13 @@ def test_a_run_killed_at_random_moments_loses_no_stage_and_ends_the_same(scenes,
     }
     file, folder = write(tmp_path / "x.yaml", to_yaml(document)), tmp_path / "killed"
     expected = api.run(file, tmp_path / "undisturbed")
-    kept = {}
+    times = [found[0]["time"] for found in events(tmp_path / "undisturbed", "start").values()]
+    kept, share = {}, (max(times) - min(times)) / kills  # so that work is left for every kill, on any machine
     for _ in range(kills):
         before, process = starts(folder), start(file, folder)
         if rng.random() < 0.85:  # else it dies while planning or starting its workers
             wait_for(lambda: starts(folder) > before or process.poll() is not None)  # noqa: B023
-        time.sleep(rng.uniform(0, 3))
+        time.sleep(rng.uniform(0, share))
         assert process.poll() is None, "the run ended before it could be killed"
         family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
         for victim in family if rng.random() < 0.7 else family[:1]:
