@@ -20,7 +20,8 @@ def show(what, *arguments):
     process = subprocess.Popen([*DUET, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
-    print(f"| {what} | {time.perf_counter() - began:.2f} s | {usage.ru_maxrss / 1000:.0f} MB |", flush=True)
+    times = f"{time.perf_counter() - began:.2f} s | {usage.ru_utime:.2f} s"
+    print(f"| {what} | {times} | {usage.ru_inblock / 2000:.0f} MB | {usage.ru_maxrss / 1000:.0f} MB |", flush=True)
 
 
 def main(folder, most):
@@ -31,7 +32,7 @@ def main(folder, most):
     def file(document):
         return write(folder / "x.yaml", to_yaml(document_of(parse_experiment(document))))
 
-    print("| Command | Time | Peak memory |\n|---|---:|---:|")
+    print("| Command | Time | User CPU | Read from disk | Peak memory |\n|---|---:|---:|---:|---:|")
     many = synthetic.document("many", *small, methods=["finetune", "duet", "lwf", "erd"], seeds=list(range(50)))
     synthetic.pretend_finished(Workspace(where[1]), many)
     show("`--help`", "--help")
@@ -46,7 +47,8 @@ def main(folder, most):
         sorted(found[0]["time"] for found in events(folder / "scheduled", kind).values()) for kind in ("start", "done")
     )
     print(
-        f"| The longest gap between two stages | {max(b - a for a, b in zip(ends, starts[1:], strict=False)):.2f} s | |"
+        "| The longest gap between two stages | "
+        f"{max(b - a for a, b in zip(ends, starts[1:], strict=False)):.2f} s | | | |"
     )
 
     for count in (most // 10, most):
