@@ -45,7 +45,6 @@ class Outputs:
     logits: Tensor  # batch x predictions x classes
     box_logits: Tensor  # batch x predictions x 4 sides x bins
     layout: Any  # the detector's own, for decoding
-    features: list[Tensor]  # what the class rows read, a tensor a level: batch x predictions x width
 
 
 class Detector(nn.Module, ABC):

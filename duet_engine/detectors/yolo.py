@@ -145,11 +145,10 @@ class Yolo(Detector):
                 x = layer(x)
             if layer.i in self._kept:
                 seen[layer.i] = x
-        features = [tower[1](tower[0](level)) for tower, level in zip(self.head.cv3, x, strict=True)]
-        logits = _rows([tower[2](level) for tower, level in zip(self.head.cv3, features, strict=True)])
+        logits = _rows([tower(level) for tower, level in zip(self.head.cv3, x, strict=True)])
         sides = _rows([tower(level) for tower, level in zip(self.head.cv2, x, strict=True)])
         layout = _anchors(tuple((level.shape[2], level.shape[3]) for level in x), images.device)
-        return Outputs(logits, sides.unflatten(2, (4, -1)), layout, [level.flatten(2).mT for level in features])
+        return Outputs(logits, sides.unflatten(2, (4, -1)), layout)
 
     def boxes(self, outputs: Outputs) -> Tensor:
         centres, strides = outputs.layout

@@ -20,7 +20,8 @@ def plan_trial(
     record = workspace.planned(name)
     plan = record.plan()
     run, task = plan.pick(label, seed, task)
-    info = catalogue().method(rule)
+    known = catalogue()
+    info = known.method(rule)
     if not info.merges or task < 2:
         raise UserError(f"'{rule}' is not a merge rule" if task > 1 else "there is nothing to merge before task 2")
     if fixed := set(given) & set(info.train_options):
@@ -28,7 +29,7 @@ def plan_trial(
     if any(isinstance(value, list) for value in given.values()):
         raise UserError("a trial takes one value for each option")
     workspace.weights(run, task)
-    own = catalogue().method(run.method)
+    own = known.method(run.method)
     options = (
         info.defaults
         | {key: value for key, value in run.options.items() if key in info.defaults}
