@@ -56,6 +56,8 @@ class _Thumbnail(QStyledItemDelegate):
 
 class Gallery(QListView):
     chosen = Signal()
+    picked = Signal()
+    """Like `chosen`, and before it, but only when the user chose."""
 
     def __init__(self, pictures: Pictures, cell: QSize, strip: bool = False) -> None:
         super().__init__(uniformItemSizes=True, gridSize=cell, flow=QListView.Flow.LeftToRight)
@@ -73,7 +75,14 @@ class Gallery(QListView):
             self.setFixedHeight(cell.height() + 14)
             self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         pictures.arrived.connect(self.viewport().update)
-        self.selectionModel().currentChanged.connect(lambda: self.chosen.emit())
+        self._filling = False
+        self.selectionModel().currentChanged.connect(lambda: self._announce())
+        self.clicked.connect(lambda: self.picked.emit())
+
+    def _announce(self) -> None:
+        if not self._filling:
+            self.picked.emit()
+        self.chosen.emit()
 
     def resizeEvent(self, event: Any) -> None:
         """A grid's cells grow to fill its width."""
@@ -90,7 +99,9 @@ class Gallery(QListView):
         self.source.images, self.source.rows, self.source.count, self.marks = images, rows, len(rows), marks
         self.source.endResetModel()
         if len(rows):
+            self._filling = True
             self.go_to(int((rows == keep).argmax()))
+            self._filling = False
         else:
             self.chosen.emit()
 

@@ -53,6 +53,28 @@ class NormActivate(torch.autograd.Function):
         return dx, torch.from_numpy(d_gamma), torch.from_numpy(d_beta), None
 
 
+class FixedNormActivate(torch.autograd.Function):
+    """SiLU(batch_norm(x)) for a batch norm that neither learns nor updates its statistics."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, norm: Any) -> Tensor:
+        x = _packed(x)
+        y, source = torch.empty_like(x), _array(x)
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        affine = torch.stack([scale, norm.bias - norm.running_mean * scale])
+        context.tiled = affine.repeat(1, source.shape[2] // x.shape[1]).numpy()
+        kernels.activate(source, *context.tiled, _array(y))
+        context.save_for_backward(x)
+        return y
+
+    @staticmethod
+    def backward(context: Any, dy: Tensor) -> Any:
+        (x,) = context.saved_tensors
+        dx = torch.empty_like(x)
+        kernels.through_fixed(_array(x), _array(_packed(dy)), *context.tiled, _array(dx))
+        return dx, None
+
+
 class Block(nn.Module):
     """Stands in for a module with `conv`, `bn` and `act`, under the same tensor names."""
 
@@ -62,8 +84,11 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(x)
-        if x.is_cpu and self.bn.training and isinstance(self.act, nn.SiLU):
-            return NormActivate.apply(x, self.bn.weight, self.bn.bias, self.bn)
+        if x.is_cpu and isinstance(self.act, nn.SiLU):
+            if self.bn.training:
+                return NormActivate.apply(x, self.bn.weight, self.bn.bias, self.bn)
+            if x.requires_grad and not self.bn.bias.requires_grad:
+                return FixedNormActivate.apply(x, self.bn)
         return self.act(self.bn(x))
 
 

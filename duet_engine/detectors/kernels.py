@@ -121,6 +121,19 @@ def _through_silu(x: Array, dy: Array, tiled: Array, dz: Array, sums: Array) -> 
 
 
 @_kernel
+def through_fixed(x: Array, dy: Array, scale: Array, shift: Array, dx: Array) -> None:
+    """The gradient of `activate` with respect to x."""
+    for part in prange(x.shape[0]):
+        for row in range(x.shape[1]):
+            source, incoming, target = x[part, row], dy[part, row], dx[part, row]
+            for c in range(x.shape[2]):
+                z = _widen(source[c]) * scale[c] + shift[c]
+                gate = _sigmoid(z)
+                slope = gate * (float32(1) + z * (float32(1) - gate))
+                target[c] = _narrow(_widen(incoming[c]) * slope * scale[c], dx)
+
+
+@_kernel
 def _through_norm(x: Array, dz: Array, scale: Array, slope: Array, offset: Array) -> None:
     for part in prange(x.shape[0]):
         for row in range(x.shape[1]):

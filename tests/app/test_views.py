@@ -89,12 +89,19 @@ def test_compare_sorts_counts_replays_and_zooms_together(window, qtbot):
     assert (compare.strip.position, first.canvas.viewpoint.zoom) == (len(order) - 2, 1)
 
 
-def test_a_dropped_image_is_seen_by_every_method(window, scenes):
+def test_a_dropped_image_is_seen_by_every_method_until_the_filmstrip_is_clicked(window, scenes, qtbot):
     window.documents.take([scenes / "night/JPEGImages/train_0000.jpg"])
     compare = window.views["Compare"]
     compare.confidence.setValue(1)
     window.settle()
-    assert all(pane.canvas.marks and pane.counts.text().endswith("detections") for pane in compare.panes.panes)
+    compare.domain.setCurrentIndex(1)  # refills the filmstrip, as data that arrives late does
+    window.settle()
+    counts = [len(pane.canvas.marks) for pane in compare.panes.panes]
+    assert [pane.counts.text() for pane in compare.panes.panes] == [f"{count} detections" for count in counts]
+    assert sum(counts) > 0
+    selected = compare.strip.visualRect(compare.strip.currentIndex()).center()
+    qtbot.mouseClick(compare.strip.viewport(), Qt.MouseButton.LeftButton, pos=selected)
+    assert compare.panes.panes[0].counts.text().startswith("✓")
 
 
 def test_results_sort_rescore_and_export(window, finished, tmp_path):

@@ -33,7 +33,9 @@ class OwnImage(QObject):
         self._session.jobs.run(lambda _: unlabelled([file]), take, replacing=self)
 
     def close(self) -> None:
-        self.file = None
+        if self.file:
+            self.file = None
+            self.changed.emit()
 
     def show_in(self, panes: Panes, snapshot: Snapshot, steps: Sequence[Checkpoint], confidence: float) -> None:
         # All tasks of a method are done at once, so that the task slider then moves without waiting.

@@ -94,6 +94,7 @@ class Compare(RunPage):
             Gallery(session.pictures, QSize(92, 66), strip=True),
         )
         self.strip.chosen.connect(self._moved)
+        self.strip.picked.connect(self.own.close)
         column(filters, sliders, (self.panes, 1), self.strip, gap=S + 2, on=self.body)
         for keys, step in (("Left", -1), ("Right", 1)):
             shortcut(self.panes, keys, partial(self._move, step))
@@ -120,8 +121,8 @@ class Compare(RunPage):
         if plan is not self._plan:
             self._plan = plan
             self._loader.forget()
-            self.own.close()
             self.panes.clear()
+            self.own.close()
             for name in plan.labels[: MOST_PANES - 1]:
                 self.panes.add(snapshot, name)
             with QSignalBlocker(self.task):
@@ -193,7 +194,6 @@ class Compare(RunPage):
 
     def _moved(self) -> None:
         self.panes.viewpoint.look()
-        self.own.close()
         self._show_image()
         for position in (self.strip.position + 1, self.strip.position - 1) if self._images else ():
             if 0 <= position < self.strip.source.count:
