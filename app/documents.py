@@ -7,6 +7,7 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from app.models.session import Session
+from app.views.addition_dialog import AdditionDialog
 from app.views.preset_dialog import PresetDialog
 from app.widgets.dialogs import ask, choose_file, choose_folder, choose_target
 from duet_engine.data.formats import datasets_in
@@ -15,6 +16,7 @@ from duet_engine.demo.experiment import demo_experiment
 from duet_engine.errors import UserError, explain
 from duet_engine.spec.experiment import Experiment
 from duet_engine.spec.files import document_of, load_experiment
+from duet_engine.store.archive import open_archive
 from duet_engine.yamlfile import read_yaml
 
 
@@ -55,7 +57,7 @@ class Documents:
             self._go("Build")
 
     def choose_experiment(self) -> None:
-        if file := choose_file(self._window, "Open an experiment", "Experiments (*.yaml *.yml)"):
+        if file := choose_file(self._window, "Open an experiment", "Experiments and archives (*.yaml *.yml *.zip)"):
             self._open(file)
 
     def choose_dataset(self) -> None:
@@ -72,6 +74,12 @@ class Documents:
             self.edit(dialog.document())
         dialog.deleteLater()
 
+    def add_classes(self, model: Path | None = None) -> None:
+        dialog = AdditionDialog(self._window, model)
+        if dialog.exec():
+            dialog.start(self._session)
+        dialog.deleteLater()
+
     def start_demo(self) -> None:
         def start(experiment: Experiment) -> None:
             if self._draft.history.isClean() and not self._draft.document["domains"]:
@@ -82,9 +90,11 @@ class Documents:
         self._session.jobs.run(lambda _: demo_experiment(), start, replacing="demo")
 
     def take(self, paths: list[Path]) -> None:
-        """Dropped things: datasets, an experiment, or an image to try the methods on."""
+        """Dropped things: datasets, an experiment, an archive, a detector to add classes to, or an image to try."""
         for path in paths:
-            if path.suffix.lower() not in SUFFIXES:
+            if path.suffix == ".pt":
+                self.add_classes(path)
+            elif path.suffix.lower() not in SUFFIXES:
                 self._recognise(path)
             elif self._session.watcher.sight.snapshot:
                 self._go("Compare").own.open(path)
@@ -102,11 +112,21 @@ class Documents:
         ]
         self._go("Data").domains.choose(names[0])
 
+    def _open_archive(self, file: Path) -> None:
+        def show(name: str) -> None:
+            self._session.watcher.select(name)
+            self._go("Results")
+
+        self._session.told.emit(f"Opening {file}…")
+        self._session.jobs.run(lambda _: open_archive(self._session.workspace, file), show)
+
     def _open(self, file: Path) -> None:
+        if file.suffix.lower() == ".zip":
+            return self._open_archive(file)
         self._session.jobs.run(lambda _: document_of(load_experiment(file)), lambda document: self.edit(document, file))
 
 
 def _datasets(path: Path) -> list[Path]:
-    """Nothing for an experiment's file."""
+    """Nothing for an experiment's file or archive."""
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    return [] if is_yaml and "names" not in read_yaml(path) else datasets_in(path)
+    return [] if path.suffix.lower() == ".zip" or (is_yaml and "names" not in read_yaml(path)) else datasets_in(path)

@@ -11,6 +11,7 @@ from app.documents import Documents
 from app.theme import theme
 from app.widgets.dialogs import inform
 from duet_engine import __version__
+from duet_engine.report.doctor import Finding, examine
 
 _KEYS = """Palettes
   Enter or double-click: add to the current task
@@ -26,6 +27,7 @@ Compare
   Left, Right: previous and next image
   Page Up, Page Down: previous and next task
   Wheel, drag, double-click: zoom, pan, reset"""
+_SIGNS = {"ok": "✓", "optional": "?", "broken": "✗"}
 _ABOUT = "It implements DuET (Monga et al., ICCV 2025) and its baselines. Free software under the AGPL-3.0."
 
 
@@ -34,6 +36,15 @@ def _add(menu: QMenu, text: str, action: Callable[[], object], keys: str = "") -
     entry.setShortcut(QKeySequence(keys))
     entry.triggered.connect(lambda: action())
     return entry
+
+
+def _check(window: Any) -> None:
+    def show(found: list[Finding]) -> None:
+        lines = (f"{_SIGNS[item.state]} {item.part}: {item.detail}" for item in found)
+        inform(window, "This installation", "\n".join(lines))
+
+    window.session.told.emit("Checking the installation…")
+    window.session.jobs.run(lambda _: examine(), show, replacing=_check)
 
 
 def add_menus(window: Any, documents: Documents, views: Mapping[str, Callable[[], Any]]) -> None:
@@ -61,6 +72,7 @@ def add_menus(window: Any, documents: Documents, views: Mapping[str, Callable[[]
 
     run = bar.addMenu("&Run")
     _add(run, "&Start the experiment", lambda: views["Build"]().begin(), "Ctrl+R")
+    _add(run, "&Add classes to my detector…", documents.add_classes)
     _add(run, "Run the &demo", documents.start_demo)
 
     view = bar.addMenu("&View")
@@ -80,4 +92,5 @@ def add_menus(window: Any, documents: Documents, views: Mapping[str, Callable[[]
 
     about = bar.addMenu("&Help")
     _add(about, "&Keys", lambda: inform(window, "Keys", _KEYS), "F1")
+    _add(about, "&Check the installation", lambda: _check(window))
     _add(about, "&About", lambda: inform(window, f"DuET Lab {__version__}", _ABOUT))

@@ -129,6 +129,7 @@ class Window(QMainWindow):
                 documents.preset,
                 documents.choose_dataset,
                 documents.choose_experiment,
+                documents.add_classes,
             )
         from app.views import curves, data, explorer, results, runs
         from app.views.builder.view import Builder

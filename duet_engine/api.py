@@ -1,11 +1,13 @@
 """The Python API. It imports neither torch nor Qt; training happens in worker processes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from duet_engine.data.index import open_dataset
 from duet_engine.errors import UserError
-from duet_engine.launch import control
+from duet_engine.launch import control, detect
+from duet_engine.launch.addition import METHOD, addition
 from duet_engine.launch.export import export_model
 from duet_engine.launch.run import run_experiment
 from duet_engine.metrics.external import score_detections
@@ -13,10 +15,28 @@ from duet_engine.metrics.protocol import Protocol
 from duet_engine.plan.planner import plan_experiment
 from duet_engine.report.scores import read_results
 from duet_engine.spec.experiment import Experiment
-from duet_engine.spec.files import load_experiment, parse_experiment
+from duet_engine.spec.files import document_of, load_experiment, parse_experiment
+from duet_engine.store import archive as archives
 from duet_engine.store.workspace import Workspace
 
-__all__ = ["UserError", "checkpoint", "export", "inspect", "plan", "results", "run", "score", "start", "status", "stop"]
+__all__ = [
+    "UserError",
+    "add_classes",
+    "archive",
+    "checkpoint",
+    "export",
+    "inspect",
+    "open_archive",
+    "plan",
+    "predict",
+    "report",
+    "results",
+    "run",
+    "score",
+    "start",
+    "status",
+    "stop",
+]
 
 Place = str | Path
 Given = Place | dict[str, Any]
@@ -74,8 +94,54 @@ def checkpoint(
 def export(
     name: str, method: str, to: Place, seed: int | None = None, task: int | None = None, workspace: Place | None = None
 ) -> None:
-    """Write a `.pt` file that plain Ultralytics loads, with a model card beside it."""
+    """Write a `.pt` or `.onnx` file, or a transformers folder, with a model card."""
     export_model(Workspace(workspace), name, method, seed, task, Path(to))
+
+
+def add_classes(
+    model: Place,
+    dataset: Place,
+    to: Place,
+    classes: Sequence[str] = (),
+    workspace: Place | None = None,
+    **training: Any,
+) -> list[dict[str, Any]]:
+    """Write a `.pt` that detects the classes of `model` and those of `dataset`. Gives `results` for the new ones."""
+    experiment = addition(Path(model), Path(dataset), Path(to), classes, training)
+    found = run(document_of(experiment), workspace)
+    export(experiment.name, METHOD, to, workspace=workspace)
+    return found
+
+
+def predict(
+    name: str,
+    method: str,
+    *places: Place,
+    seed: int | None = None,
+    task: int | None = None,
+    confidence: float = detect.USUAL_CONFIDENCE,
+    to: Place | None = None,
+    workspace: Place | None = None,
+) -> dict[str, Any]:
+    """The JSON of `duet predict`, for images, folders or one video."""
+    paths, folder = list(map(Path, places)), Path(to) if to else None
+    return detect.predict(Workspace(workspace), name, (method, seed, task), paths, confidence, folder)
+
+
+def report(name: str, to: Place, images: bool = False, workspace: Place | None = None) -> None:
+    """Write one self-contained HTML page."""
+    from duet_engine.report.page import write_page  # matplotlib is slow to import
+
+    write_page(Workspace(workspace), name, Path(to), images=images)
+
+
+def archive(name: str, to: Place, weights: bool = False, workspace: Place | None = None) -> None:
+    archives.write_archive(Workspace(workspace), name, Path(to), weights)
+
+
+def open_archive(file: Place, workspace: Place | None = None) -> str:
+    """Add an archive's experiment to the workspace, and give the name it has there."""
+    return archives.open_archive(Workspace(workspace), Path(file))
 
 
 def inspect(path: Place, images: Place | None = None) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import IO, Any
 from duet_engine.errors import UserError
 
 MAX_JSON_BYTES = 2 * 1024**3
+MODEL_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")  # the last is optional
 
 
 @contextmanager
@@ -69,3 +70,10 @@ def digest(value: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def content_digest(path: Path) -> str:
+    """Of a file, or of a model's folder."""
+    if path.is_dir():
+        return digest([file_digest(path / name) for name in MODEL_FILES if (path / name).exists()])
+    return file_digest(path)

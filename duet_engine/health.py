@@ -1,20 +1,22 @@
-"""System libraries that pip cannot install."""
+"""What may be missing from an installation, and the command that mends it."""
 
 import ctypes
 import os
 import sys
+from importlib.util import find_spec
 
 from duet_engine.errors import UserError
 
-_DEBIAN = {
-    "libGL.so.1": "libgl1",
+EXTRAS = {"transformers": ("transformers", "timm", "huggingface_hub"), "onnx": ("onnx", "onnxruntime")}
+# Each library's package on Debian. OpenCV loads the engine's even with no display.
+ENGINE_LIBRARIES = {"libGL.so.1": "libgl1", "libglib-2.0.so.0": "libglib2.0-0"}
+WINDOW_LIBRARIES = {
     "libEGL.so.1": "libegl1",
-    "libglib-2.0.so.0": "libglib2.0-0",
     "libfontconfig.so.1": "libfontconfig1",
     "libdbus-1.so.3": "libdbus-1-3",
     "libxkbcommon.so.0": "libxkbcommon0",
 }
-_DEBIAN_X11 = {
+X11_LIBRARIES = {
     "libxcb-cursor.so.0": "libxcb-cursor0",
     "libxkbcommon-x11.so.0": "libxkbcommon-x11-0",
     "libxcb-icccm.so.4": "libxcb-icccm4",
@@ -23,20 +25,30 @@ _DEBIAN_X11 = {
 }
 
 
-def _require(who: str, libraries: dict[str, str]) -> None:
+def missing_libraries(libraries: dict[str, str]) -> str:
+    """What is missing and how to get it, if anything is."""
     missing = {}
     for library, package in libraries.items() if sys.platform == "linux" else ():
         try:
             ctypes.CDLL(library)
         except OSError:
             missing[library] = package
+    mend = f"On Debian or Ubuntu: sudo apt-get install {' '.join(missing.values())}"
+    return f"needs {', '.join(missing)}. {mend}" if missing else ""
+
+
+def missing_extra(extra: str) -> str:
+    if all(map(find_spec, EXTRAS.get(extra, ()))):
+        return ""
+    return f'needs the {extra} extra. In DuET Lab\'s source folder: pip install ".[{extra}]"'
+
+
+def require(who: str, missing: str) -> None:
     if missing:
-        raise UserError(
-            f"{who} needs {', '.join(missing)}. On Debian or Ubuntu: sudo apt-get install {' '.join(missing.values())}"
-        )
+        raise UserError(f"{who} {missing}")
 
 
 def require_window_libraries() -> None:
     """Without these Qt aborts, with a message that names the wrong cause."""
     x11 = os.environ.get("QT_QPA_PLATFORM", "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb") == "xcb"
-    _require("the window", _DEBIAN | (_DEBIAN_X11 if x11 else {}))
+    require("the window", missing_libraries(ENGINE_LIBRARIES | WINDOW_LIBRARIES | (X11_LIBRARIES if x11 else {})))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 from duet_engine.errors import UserError
@@ -10,6 +11,8 @@ from duet_engine.errors import UserError
 
 def duet_command(*arguments: str) -> list[str]:
     """The `duet` command. `-P` keeps the working folder, which may be a dataset, off the import path."""
+    if getattr(sys, "frozen", False):  # a PyInstaller bundle, where it lies beside `duet-lab`
+        return [str(Path(sys.executable).with_stem("duet")), *arguments]
     return [sys.executable, "-P", "-m", "duet_engine", *arguments]
 
 

@@ -16,7 +16,7 @@ Document = dict[str, Any]
 
 
 def _blank() -> Document:
-    methods = ["finetune", "duet"]
+    methods = ["finetune", "duet", "duet-plus"]
     return {
         "name": "my-experiment",
         "domains": {},

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QObject, QSettings, Signal
+from PySide6.QtCore import QObject, QSettings, QTimer, Signal
 
 from app.models.draft import Draft
 from app.services.jobs import Jobs, Ticket
@@ -15,6 +15,8 @@ from duet_engine.places import data_folder
 from duet_engine.spec.catalogue import Catalogue, built_in, catalogue
 from duet_engine.spec.experiment import Experiment
 from duet_engine.store.workspace import Workspace
+
+_FOLLOW_MILLISECONDS = 500
 
 
 class Session(QObject):
@@ -47,9 +49,20 @@ class Session(QObject):
 
         self.jobs.run(lambda _: catalogue(), take)
 
-    def start(self, experiment: Experiment, profile: str = "") -> None:
+    def start(self, experiment: Experiment, profile: str = "", then: Callable[[], object] | None = None) -> None:
+        """`then` is called if the experiment ends well while the window is open."""
+
+        def follow() -> None:
+            status = self.workspace.record(experiment.name).status()
+            if status.live:
+                QTimer.singleShot(_FOLLOW_MILLISECONDS, self, follow)
+            elif then and status.state == "done":
+                then()
+
         def show(_: object) -> None:
             self.watcher.select(experiment.name)
+            if then:
+                follow()
             self.started.emit()
 
         self.jobs.run(lambda _: control.start(self.workspace, experiment, profile), show)

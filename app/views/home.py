@@ -12,7 +12,9 @@ Action = Callable[[], object]
 
 
 class Home(QWidget):
-    def __init__(self, workspace: str, demo: Action, preset: Action, add: Action, open_file: Action) -> None:
+    def __init__(
+        self, workspace: str, demo: Action, preset: Action, add: Action, open_file: Action, extend: Action
+    ) -> None:
         super().__init__()
         self.buttons = {}
         offers = (
@@ -42,6 +44,13 @@ class Home(QWidget):
                 "Pick one of the sequences of DuET (ICCV 2025) and say where its datasets are.",
                 "Start from a preset",
                 preset,
+            ),
+            (
+                "shape-square-plus",
+                "Extend a detector",
+                "Teach your trained YOLO new classes, without its old data. You get one .pt file for both.",
+                "Add classes",
+                extend,
             ),
         )
         cards = []
@@ -76,5 +85,5 @@ class Home(QWidget):
                 gap=XL,
             )
         )
-        middle.setMaximumWidth(960)
+        middle.setMaximumWidth(1120)
         column(STRETCH, row(STRETCH, (middle, 20), STRETCH), STRETCH, STRETCH, margin=XL, on=self)

@@ -1,24 +1,26 @@
 """The paper's table, paired differences and costs, and getting them out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from PySide6.QtWidgets import QApplication, QMenu, QTabBar
 
 from app.models.session import Session
 from app.services.figures import FIGURES, figures
+from app.views.checkpoint_dialogs import export_model_from, predict_from
 from app.widgets.basics import STRETCH, Choice, add_entry, column, holder, label, menu_button, row
-from app.widgets.dialogs import Dialog, choose_target, form
+from app.widgets.dialogs import ask, choose_target
 from app.widgets.page import RunPage
 from app.widgets.table import TableView
 from duet_engine.files import write_bytes
-from duet_engine.launch.export import export_model
 from duet_engine.metrics.protocol import AP_FORMULAS, TEST_IMAGES, Protocol
 from duet_engine.report import tables
 from duet_engine.report.formats import FORMATS, SUFFIXES
 from duet_engine.report.scores import read_results
 from duet_engine.report.tables import Table
+from duet_engine.store.archive import write_archive
 
 _TABS = ("Scores", "Paired differences", "Costs", "All experiments")
 _TABLE_KINDS = {".tex": "LaTeX", ".csv": "CSV", ".md": "Markdown"}
@@ -78,26 +80,28 @@ class Results(RunPage):
         add_entry(
             menu, "Grid of methods by images…", self._save_grid, "Unseen-class images, as in Figure S4 of the paper"
         )
+        add_entry(menu, "Report as one web page…", self._save_page, "Tables, figures and settings, for any browser")
+        add_entry(menu, "Archive for another workspace…", self._save_archive, "File > Open reads it")
+        menu.addSeparator()
+        add_entry(menu, "Model…", partial(export_model_from, self, self.session), "Any method after any task")
+        add_entry(menu, "Detections in your images or video…", partial(predict_from, self, self.session))
 
-        add_entry(menu, "Model for Ultralytics…", self._save_model, "A .pt file of any method after any task")
+    def _save_page(self) -> None:
+        workspace, name, protocol = self.session.workspace, self.snapshot.plan.name, self.snapshot.protocol
+        detail = "It can show detections on a few test images, if their licence lets you share them."
+        answer = ask(self, "Put images in the report?", detail, ["Without images", "With images"])
+        if path := answer and choose_target(self, "Export the report", name, {".html": "Web page"}):
+            page = partial(import_module, "duet_engine.report.page")  # matplotlib loads in the background
+            self.session.save(
+                path, lambda _: page().write_page(workspace, name, path, protocol, answer == "With images")
+            )
 
-    def _save_model(self) -> None:
-        plan, workspace = self.snapshot.plan, self.session.workspace
-        offers: dict[str, Sequence[object]] = {
-            "Method": plan.labels,
-            "Seed": [run.seed for run in plan.runs],
-            "After task": range(len(plan.tasks), 0, -1),
-        }
-        choices, layout = [Choice(lambda: None) for _ in offers], form()
-        for (title, offered), choice in zip(offers.items(), choices, strict=True):
-            choice.offer(offered)
-            layout.addRow(title, choice)
-        dialog = Dialog(self, "Export a model", "Export…", layout)
-        if dialog.exec():
-            method, seed, task = (choice.value for choice in choices)
-            if path := choose_target(self, "Export the model", f"{plan.name}-{method}", {".pt": "Ultralytics"}):
-                self.session.save(path, lambda _: export_model(workspace, plan.name, method, seed, task, path))
-        dialog.deleteLater()
+    def _save_archive(self) -> None:
+        workspace, name = self.session.workspace, self.snapshot.plan.name
+        detail = "Results and curves need no weights; exporting a model or adding a task does."
+        answer = ask(self, "Put the weights in the archive?", detail, ["Without weights", "With weights"])
+        if path := answer and choose_target(self, "Export the archive", name, {".zip": "Archive"}):
+            self.session.save(path, lambda _: write_archive(workspace, name, path, answer == "With weights"))
 
     def _text(self, suffix: str) -> str:
         """The table as it is sorted on screen."""

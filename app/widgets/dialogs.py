@@ -1,6 +1,6 @@
 """Questions and file choices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -39,7 +39,7 @@ def choose_file(parent: QWidget, title: str, kinds: str) -> Path | None:
 
 def choose_target(parent: QWidget, title: str, name: str, kinds: dict[str, str]) -> Path | None:
     """`kinds` names each suffix. A name typed without one gets that of the chosen kind."""
-    filters = {f"{kind} (*{suffix})": suffix for suffix, kind in kinds.items()}
+    filters = {f"{kind.partition(' (')[0]} (*{suffix})": suffix for suffix, kind in kinds.items()}
     dialog = QFileDialog(parent, title, filter=";;".join(filters), acceptMode=QFileDialog.AcceptMode.AcceptSave)
     dialog.setDefaultSuffix(next(iter(kinds)))
     dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
@@ -49,15 +49,21 @@ def choose_target(parent: QWidget, title: str, name: str, kinds: dict[str, str])
     return chosen
 
 
-def path_field(field: QLineEdit, title: str, kinds: str = "") -> QWidget:
-    """`field` with a button that browses for a folder, or for a file of `kinds`."""
+def path_field(field: QLineEdit, title: str, kinds: str = "", folders: bool = False) -> QWidget:
+    """`field` with buttons that browse for a file of `kinds`, and for a folder if `folders` or there are no kinds."""
 
-    def browse() -> None:
-        if chosen := choose_file(field, title, kinds) if kinds else choose_folder(field, title):
-            field.setText(str(chosen))
-            field.editingFinished.emit()
+    def browser(icon: str, what: str, choose: Callable[[], Path | None]) -> QWidget:
+        def browse() -> None:
+            if chosen := choose():
+                field.setText(str(chosen))
+                field.editingFinished.emit()
 
-    return holder(row((field, 1), tool("folder-open-outline", title, browse), gap=2))
+        return tool(icon, f"{title}: choose {what}", browse)
+
+    buttons = [browser("file-outline", "a file", lambda: choose_file(field, title, kinds))] if kinds else []
+    if folders or not kinds:
+        buttons.append(browser("folder-open-outline", "a folder", lambda: choose_folder(field, title)))
+    return holder(row((field, 1), *buttons, gap=2))
 
 
 def form() -> QFormLayout:

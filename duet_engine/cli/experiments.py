@@ -180,34 +180,3 @@ def stop(name: NameArgument, workspace: WorkspaceOption = None) -> None:
     from duet_engine.store.workspace import Workspace
 
     say("Stopped." if control.stop(Workspace(workspace), name) else f"'{name}' is not running.")
-
-
-@commands.command()
-def delete(
-    name: NameArgument,
-    workspace: WorkspaceOption = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
-) -> None:
-    """Delete an experiment. Stages that others use are kept."""
-    from duet_engine.report.progress import size
-    from duet_engine.store.workspace import Workspace
-
-    opened = Workspace(workspace)
-    opened.find(name)
-    if yes or typer.confirm(f"Delete '{name}' and the stages that only it uses?", abort=True, err=True):
-        say(f"Freed {size(opened.delete(name))}.")
-
-
-@commands.command()
-def clean(
-    workspace: WorkspaceOption = None, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
-) -> None:
-    """Show the workspace's disk use, and offer to remove stages that no experiment uses."""
-    from duet_engine.report.progress import size
-    from duet_engine.store.workspace import Workspace
-
-    opened = Workspace(workspace)
-    total, spare = opened.usage()
-    say(f"{opened.path} holds {size(total)}, of which no experiment uses {size(spare)}.")
-    if spare and (yes or typer.confirm("Remove that?", abort=True, err=True)):
-        say(f"Freed {size(opened.clean())}.")

@@ -3,12 +3,14 @@
 import json
 import sys
 from contextlib import redirect_stdout
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from duet_engine.cli.common import WorkspaceOption, print_json
+from duet_engine.errors import UserError
 
 commands = typer.Typer()
 
@@ -21,9 +23,15 @@ def worker() -> None:
 
 
 @commands.command()
-def hardware() -> None:
+def hardware(imports: bool = False) -> None:
+    """With `imports`, fail as a worker would on a library that does not load."""
     from duet_engine.training.devices import probe
 
+    for module in ("training.worker", "detectors.yolo", "detectors.queries") if imports else ():
+        try:
+            import_module(f"duet_engine.{module}")
+        except (ImportError, RuntimeError) as error:
+            raise UserError(" ".join(str(error).split())) from None
     print_json(probe())
 
 
@@ -71,18 +79,27 @@ def halt(name: Annotated[str, typer.Option()], workspace: WorkspaceOption = None
 
 
 @commands.command()
-def detect(request: str) -> None:
-    from duet_engine.training.stages import detect_unlabelled
+def detect(request: Path) -> None:
+    from duet_engine.training.unlabelled import detect_unlabelled
 
     with redirect_stdout(sys.stderr):
-        detect_unlabelled(*json.loads(request))
+        detect_unlabelled(json.loads(request.read_bytes()))
     print_json(None)
 
 
 @commands.command()
-def export(source: Path, target: Path) -> None:
-    from duet_engine.detectors.storage import export_detector
+def identify(file: Path) -> None:
+    from duet_engine.detectors.identify import identify
 
     with redirect_stdout(sys.stderr):
-        export_detector(source, target)
+        found = identify(file)
+    print_json(found)
+
+
+@commands.command()
+def export(source: Path, target: Path, size: int) -> None:
+    from duet_engine.detectors.export import export_detector
+
+    with redirect_stdout(sys.stderr):
+        export_detector(source, target, size)
     print_json(None)

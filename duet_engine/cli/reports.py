@@ -104,36 +104,18 @@ def explore(
 
 
 @commands.command()
-def predict(
+def report(
     name: NameArgument,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Image files or folders.")],
-    method: Annotated[str, typer.Option(help="The method's label.")],
-    seed: SeedOption = None,
-    task: TaskOption = None,
-    confidence: Annotated[float, typer.Option(min=0.001, max=1, help="Leave out lower scores.")] = 0.25,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="An .html file.")],
+    images: Annotated[bool, typer.Option("--images", help="Also show detections on a few test images.")] = False,
     workspace: WorkspaceOption = None,
+    test_images: TestImagesOption = "all",
+    ap: ApOption = "coco",
 ) -> None:
-    """Run a checkpoint on your own images, and print its detections as COCO JSON."""
-    from duet_engine.data.unlabelled import unlabelled
-    from duet_engine.launch.detect import as_coco, detect_with
+    """Write tables, figures, settings and environment as one page that any browser opens."""
+    from duet_engine.metrics.protocol import Protocol
+    from duet_engine.report.page import write_page
     from duet_engine.store.workspace import Workspace
 
-    given = unlabelled(images)
-    (found,) = detect_with(Workspace(workspace), name, [(method, seed, task)], given)
-    print_json(as_coco(given, found[found.score >= confidence]))
-
-
-@commands.command()
-def export(
-    name: NameArgument,
-    method: Annotated[str, typer.Option(help="The method's label.")],
-    to: Annotated[Path, typer.Option(metavar="FILE", help="A .pt file.")],
-    seed: SeedOption = None,
-    task: TaskOption = None,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Write a checkpoint that plain Ultralytics loads, with a model card beside it."""
-    from duet_engine.launch.export import export_model
-    from duet_engine.store.workspace import Workspace
-
-    say(f"Wrote {to} and {export_model(Workspace(workspace), name, method, seed, task, to)}")
+    write_page(Workspace(workspace), name, to, Protocol(ap, test_images), images)
+    say(f"Wrote {to}")

@@ -115,6 +115,19 @@ class FrozenBlock(nn.Module):
         return y
 
 
+class FixedNorm(nn.Module):
+    """Stands in for a batch norm that never learns, in one pass over memory and in the input's precision."""
+
+    def __init__(self, norm: nn.Module) -> None:
+        super().__init__()
+        for name, tensor in norm.named_buffers():
+            self.register_buffer(name, tensor)
+
+    def forward(self, x: Tensor) -> Tensor:
+        own = dict(self.named_buffers())
+        return functional.batch_norm(x, own["running_mean"], own["running_var"], own["weight"], own["bias"])
+
+
 def swap(root: nn.Module, kind: type, make: Any) -> None:
     """Replace every `kind` under `root` with `make(module)`, keeping plain attributes such as graph wiring."""
     for name, child in root.named_children():

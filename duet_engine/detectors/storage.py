@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from safetensors import SafetensorError, safe_open
 
 from duet_engine.detectors.base import Detector, Weights
@@ -49,13 +48,8 @@ def load_detector(path: Path) -> Detector:
 
 
 def load_pretrained(name: str, path: Path) -> Detector:
-    if path.suffix != ".safetensors":
+    if path.is_dir() or path.suffix != ".safetensors":
         return adapter(name).pretrained(name, path)
     if (found := load_tensors(path)[1].get("detector")) != name:
         raise UserError(f"{path} holds {found} weights, not {name}")
     return load_detector(path)
-
-
-def export_detector(source: Path, target: Path) -> None:
-    images = torch.rand(2, 3, 128, 160, generator=torch.Generator().manual_seed(0))
-    load_detector(source).export(load_tensors(source)[1]["detector"], target, images)

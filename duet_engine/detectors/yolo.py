@@ -1,34 +1,32 @@
-"""YOLO11 and YOLOv8, with Ultralytics' layers, assigner and box loss."""
+"""YOLO11, YOLOv8 and YOLO26, with Ultralytics' layers, assigner and box loss."""
 
-import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from ultralytics.nn.modules import Conv, DWConv
-from ultralytics.nn.tasks import DetectionModel, parse_model
-from ultralytics.utils import ROOT, YAML
+from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.loss import BboxLoss
-from ultralytics.utils.ops import xyxy2xywh
+from ultralytics.utils.ops import xywh2xyxy
 from ultralytics.utils.tal import TaskAlignedAssigner, dist2bbox
-from ultralytics.utils.torch_utils import initialize_weights
 
-from duet_engine.detectors.base import Batch, Detector, Outputs
-from duet_engine.detectors.fused import Block, FrozenBlock, swap
-from duet_engine.detectors.ultralytics_files import RELEASE, read_checkpoint, write_checkpoint
-from duet_engine.errors import UserError
+from duet_engine.detectors.base import Batch, Outputs, Weights
+from duet_engine.detectors.ultralytics_net import UltralyticsNet, described, model_file
 
 STRIDES = (8, 16, 32)
 _GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
+_ASSIGNED = {"": {"topk": 10}, "one2one_": {"topk": 7, "topk2": 1}}  # by branch, as its towers' names begin
 _DEMO = "yolo11-demo"
 _SIZES = {  # millions of parameters and GFLOPs, from Ultralytics' model files
     "yolo11": {"n": (2.6, 6.6), "s": (9.5, 21.7), "m": (20.1, 68.5), "l": (25.4, 87.6), "x": (57.0, 196.0)},
     "yolov8": {"n": (3.2, 8.9), "s": (11.2, 28.8), "m": (25.9, 79.3), "l": (43.7, 165.7), "x": (68.2, 258.5)},
+    "yolo26": {"n": (2.6, 6.1), "s": (10.0, 22.8), "m": (21.9, 75.4), "l": (26.3, 93.8), "x": (59.0, 209.5)},
 }
 
 
@@ -37,146 +35,154 @@ def architecture(name: str) -> dict[str, Any]:
     if name == _DEMO:
         return architecture("yolo11n") | {"scales": {"n": [0.5, 0.125, 1024]}}
     family, scale = name[:-1], name[-1]
-    # By full path: given a bare name, Ultralytics prefers a file in the working folder.
-    return YAML.load(ROOT / "cfg" / "models" / family.removeprefix("yolo") / f"{family}.yaml") | {"scale": scale}
+    return model_file(family.removeprefix("yolo"), family) | {"scale": scale}
+
+
+class Anchors(NamedTuple):
+    centres: Tensor  # in cells of each one's level
+    strides: Tensor
 
 
 @lru_cache(64)
-def _anchors(sizes: tuple[tuple[int, int], ...], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each prediction's centre in cells of its level, and that level's stride."""
+def _anchors(sizes: tuple[tuple[int, int], ...], branches: int, device: torch.device) -> Anchors:
     with torch.inference_mode(False):
-        centres = [
-            torch.cartesian_prod(torch.arange(height), torch.arange(width)).flip(1) + 0.5 for height, width in sizes
-        ]
+        centres = [torch.from_numpy(np.indices(size, np.float32)[::-1].reshape(2, -1).T + 0.5) for size in sizes]
         strides = [torch.full((len(level), 1), float(stride)) for level, stride in zip(centres, STRIDES, strict=True)]
-        return torch.cat(centres).to(device), torch.cat(strides).to(device)
+        return Anchors(torch.cat(centres * branches).to(device), torch.cat(strides * branches).to(device))
 
 
 def _distances(box_logits: Tensor) -> Tensor:
     """The mean of each side's distribution. Softmax over so short an axis is slow unless it comes first."""
+    if box_logits.shape[-2] == 1:
+        return box_logits[..., 0, :]
     bins = torch.arange(box_logits.shape[-1], device=box_logits.device, dtype=box_logits.dtype)
     return (bins @ box_logits.flatten(0, -2).T.softmax(0)).view(box_logits.shape[:-1])
 
 
-class Yolo(Detector):
+class Yolo(UltralyticsNet):
+    """YOLO26 trains a second, one-to-one branch. As in Ultralytics, detections come from the first, through NMS."""
+
     variants = {
-        f"{family}{scale}": {"parameters": parameters, "gflops": gflops, "url": f"{RELEASE}/{family}{scale}.pt"}
+        f"{family}{scale}": described(f"{family}{scale}", *sizes, lacks=["box bins"] * (family == "yolo26"))
         for family, scales in _SIZES.items()
-        for scale, (parameters, gflops) in scales.items()
-    } | {_DEMO: {"parameters": 0.8, "gflops": 2.9, "bundled": "demo/base.safetensors"}}
+        for scale, sizes in scales.items()
+    } | {_DEMO: described(_DEMO, 0.8, 2.9, url="", megabytes=0, bundled="demo/base.safetensors")}
 
     def __init__(self, name: str, tower_width: int | None, classes: Sequence[str]) -> None:
-        super().__init__()
-        self.net = nn.Module()
-        self.net.model, self._kept = parse_model(architecture(name) | {"nc": 1}, ch=3, verbose=False)
+        super().__init__(architecture(name))
+        self._branches = [branch for branch in _ASSIGNED if hasattr(self.head, f"{branch}cv3")]
         if tower_width:
-            self.head.cv3 = nn.ModuleList(_tower(tower, tower_width) for tower in self.head.cv3)
-        for layer in self.net.modules():
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.eps, layer.momentum = 1e-3, 0.03
-        for tower in self.head.cv2:
-            nn.init.constant_(tower[-1].bias, 2.0)
-        swap(self.net, Conv, lambda layer: Block(layer.conv, layer.bn, layer.act))
-        self.classes = []
+            self._widen(self.head, tower_width, 1)
+        for branch in self._branches:
+            for tower in getattr(self.head, f"{branch}cv2"):
+                nn.init.constant_(tower[-1].bias, 2.0)
+        self._adopt_layers()
         self.set_classes(classes)
+        self.begin_epoch(0, 1)
+
+    def _widen(self, head: Any, width: int, rows: int) -> None:
+        for name in (f"{branch}cv3" for branch in self._branches):
+            setattr(head, name, nn.ModuleList(_tower(tower, width, rows) for tower in getattr(head, name)))
 
     @classmethod
     def build(cls, name: str, shape: dict[str, Any], classes: Sequence[str]) -> Self:
         return cls(name, shape.get("tower_width"), classes)
 
     @classmethod
-    def pretrained(cls, name: str, file: Path) -> Self:
-        weights, classes = read_checkpoint(file)
-        rows = next((tensor for key, tensor in weights.items() if key.endswith("cv3.0.2.weight")), None)
-        detector = cls(name, None if rows is None else rows.shape[1], classes)
-        own = {key: tensor.shape for key, tensor in detector.net.state_dict().items()}
-        found = {key: tensor.shape for key, tensor in weights.items()}
-        if wrong := sorted({key for key, _ in own.items() ^ found.items()}):
-            raise UserError(
-                f"{file} does not hold unfused {name} detection weights: {len(wrong)} tensors differ, such as "
-                f"{wrong[0]}"
-            )
-        detector.load(weights)
-        return detector
-
-    @property
-    def _layers(self) -> Any:
-        return self.net.model
-
-    @property
-    def head(self) -> Any:
-        return self._layers[-1]
+    def shape_of(cls, weights: Weights) -> dict[str, Any]:
+        widths = (rows.shape[1] for key, rows in weights.items() if key.endswith(".cv3.0.2.weight"))
+        return {"tower_width": next(widths, None)}
 
     @property
     def shape(self) -> dict[str, Any]:
         """Ultralytics derives the class tower's width from the class count; ours stays as it was pretrained."""
         return {"tower_width": self.head.cv3[0][-1].in_channels}
 
-    @torch.no_grad()
-    def set_classes(self, classes: Sequence[str]) -> None:
-        had = {name.casefold(): row for row, name in enumerate(self.classes)}
-        kept = [(row, had[name.casefold()]) for row, name in enumerate(classes) if name.casefold() in had]
-        new, old = [row for row, _ in kept], [row for _, row in kept]
-        for tower, stride in zip(self.head.cv3, STRIDES, strict=True):
-            last = tower[-1]
-            bound = last.in_channels**-0.5
-            weight = torch.empty(len(classes), last.in_channels, 1, 1).uniform_(-bound, bound).to(last.weight)
-            # The prior that Ultralytics gives a head with only the fresh classes.
-            prior = 5 / max(len(classes) - len(kept), 1) / (640 / stride) ** 2
-            bias = torch.full((len(classes),), math.log(prior)).to(last.bias)
-            weight[new], bias[new] = last.weight[old], last.bias[old]
-            last.weight, last.bias, last.out_channels = nn.Parameter(weight), nn.Parameter(bias), len(classes)
-        self.classes = list(classes)
+    def class_layers(self) -> list[str]:
+        return [f"{self.head_name}.{branch}cv3.{level}.2" for branch in self._branches for level in range(len(STRIDES))]
 
-    def class_rows(self) -> list[str]:
-        head = len(self._layers) - 1
-        return [f"model.{head}.cv3.{level}.2.{part}" for level in range(len(STRIDES)) for part in ("weight", "bias")]
+    def predictors(self) -> list[str]:
+        return [*self.class_layers(), *(name.replace("cv3", "cv2") for name in self.class_layers())]
 
-    def is_shared(self, name: str) -> bool:
-        return not name.startswith(f"model.{len(self._layers) - 1}.")
+    def prior(self, layer: str, fresh: int) -> float:
+        """What Ultralytics gives a head with only the fresh classes."""
+        return math.log(5 / fresh / (640 / STRIDES[int(layer.split(".")[-2])]) ** 2)
 
-    def forward(self, images: Tensor) -> Outputs:
-        x: Any = images.to(self.head.cv3[0][-1].weight.dtype).contiguous(memory_format=torch.channels_last)
-        seen: dict[int, Tensor] = {}
-        for layer in self._layers:
-            if layer.f != -1:
-                x = [x if source == -1 else seen[source] for source in layer.f]
-            if layer is not self.head:
-                x = layer(x)
-            if layer.i in self._kept:
-                seen[layer.i] = x
-        logits = _rows([tower(level) for tower, level in zip(self.head.cv3, x, strict=True)])
-        sides = _rows([tower(level) for tower, level in zip(self.head.cv2, x, strict=True)])
-        layout = _anchors(tuple((level.shape[2], level.shape[3]) for level in x), images.device)
-        return Outputs(logits, sides.unflatten(2, (4, -1)), layout)
+    def run(self, images: Tensor, batch: Batch | None) -> Outputs:
+        return self._outputs(images, self._branches if batch else self._branches[:1])
+
+    def beside(self, images: Tensor, student: Outputs) -> Outputs:
+        return self._outputs(images, self._branches[: len(student.features) // len(STRIDES)])
+
+    def _outputs(self, images: Tensor, branches: list[str]) -> Outputs:
+        maps, scene = self.trunk(images.to(self.head.cv3[0][-1].weight.dtype))
+        logits, sides, features = [], [], []
+        for branch in branches:
+            levels = [level.detach() for level in maps] if branch else maps
+            for tower, level in zip(getattr(self.head, f"{branch}cv3"), levels, strict=True):
+                features.append(tower[1](tower[0](level)))
+                logits.append(tower[2](features[-1]))
+            sides += [tower(level) for tower, level in zip(getattr(self.head, f"{branch}cv2"), levels, strict=True)]
+        return Outputs(
+            _rows(logits),
+            _rows(sides).unflatten(2, (4 if self.head.reg_max > 1 else 1, -1)),
+            {
+                name: level.flatten(2).transpose(1, 2)
+                for name, level in zip(self.class_layers(), features, strict=False)
+            },
+            scene,
+            _anchors(tuple((int(level.shape[2]), int(level.shape[3])) for level in maps), len(branches), images.device),
+        )
 
     def boxes(self, outputs: Outputs) -> Tensor:
         centres, strides = outputs.layout
         return dist2bbox(_distances(outputs.box_logits), centres, xywh=False) * strides
 
+    def _by_branch(self, outputs: Outputs) -> Iterator[tuple[str, Outputs]]:
+        if len(outputs.features) == len(STRIDES):
+            yield "", outputs
+            return
+        anchors = Anchors(*(part.chunk(2)[0] for part in outputs.layout))
+        for branch, logits, sides in zip(
+            _ASSIGNED, outputs.logits.chunk(2, 1), outputs.box_logits.chunk(2, 1), strict=True
+        ):
+            yield branch, replace(outputs, logits=logits, box_logits=sides, layout=anchors)
+
     @torch.no_grad()
-    def assign(self, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    def _assign(self, branch: str, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Each prediction's target box, its target score for every class, and whether it has an object."""
         centres, strides = outputs.layout
         assigner = TaskAlignedAssigner(
-            topk=10, num_classes=len(self.classes), alpha=0.5, beta=6.0, stride=list(STRIDES)
+            num_classes=len(self.classes), alpha=0.5, beta=6.0, stride=list(STRIDES), **_ASSIGNED[branch]
         )
-        real = (batch.boxes.sum(2, keepdim=True) > 0).float()
-        found = assigner(
-            outputs.logits.sigmoid(), self.boxes(outputs), centres * strides, batch.labels[..., None], batch.boxes, real
-        )
-        return found[1], found[2], found[3]
+        labels, real = batch.labels[..., None], batch.real[..., None].float()
+        found = assigner(outputs.logits.sigmoid(), self.boxes(outputs), centres * strides, labels, batch.boxes, real)
+        return found[1], found[2], found[3].bool()
+
+    def targets(self, outputs: Outputs, batch: Batch) -> Tensor:
+        return torch.cat([self._assign(branch, own, batch)[1] for branch, own in self._by_branch(outputs)], 1)
+
+    def begin_epoch(self, epoch: int, epochs: int) -> None:
+        first = 0.8 - 0.7 * epoch / max(epochs - 1, 1) if len(self._branches) > 1 else 1.0
+        self._shares = dict(zip(_ASSIGNED, (first, 1 - first), strict=True))
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+        parts: dict[str, Any] = dict.fromkeys(_GAINS, 0)
+        for branch, own in self._by_branch(outputs):
+            for name, part in zip(_GAINS, self._branch_loss(branch, own, batch), strict=True):
+                parts[name] = parts[name] + part * (_GAINS[name] * self._shares[branch])
+        return parts
+
+    def _branch_loss(self, branch: str, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Equal to Ultralytics' `v8DetectionLoss`, but boxes are decoded with gradients only where assigned."""
         centres, strides = outputs.layout
-        boxes, scores, assigned = self.assign(outputs, batch)
+        boxes, scores, assigned = self._assign(branch, outputs, batch)
         total = scores.sum().clamp(min=1)
         counted = (batch.taught[:, None] | (scores > 0)).float()
         cls = functional.binary_cross_entropy_with_logits(outputs.logits, scores, counted, reduction="sum") / total
         image, anchor = assigned.nonzero(as_tuple=True)
         sides, centres, strides = outputs.box_logits[image, anchor], centres[anchor], strides[anchor]
-        box, dfl = BboxLoss(sides.shape[-1])(
+        box, dfl = BboxLoss(self.head.reg_max)(
             sides.flatten(1)[None],
             dist2bbox(_distances(sides), centres, xywh=False)[None],
             centres,
@@ -184,37 +190,34 @@ class Yolo(Detector):
             scores[image, anchor][None],
             total,
             assigned[image, anchor][None],
-            None,
+            batch.images.shape[2:],
             strides,
         )
-        return {name: part * _GAINS[name] for name, part in (("box", box), ("cls", cls), ("dfl", dfl))}
+        return box, cls, dfl
 
     def loss_scale(self, images: int) -> float:
         return images
 
-    def frozen(self, dtype: torch.dtype) -> Self:
-        twin = copy.deepcopy(self).eval()
-        swap(twin.net, Block, FrozenBlock)
-        return twin.requires_grad_(False).to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def lower(self, dtype: torch.dtype) -> None:
+        """All of it is cast, so autocast has nothing to add."""
+        super().lower(torch.float32)
+        self.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    @torch.no_grad()
-    def export(self, name: str, path: Path, images: Tensor) -> None:
-        stock = DetectionModel(architecture(name), nc=len(self.classes), verbose=False)
-        head = stock.model[-1]
-        head.cv3 = nn.ModuleList(_tower(tower, self.shape["tower_width"], len(self.classes)) for tower in head.cv3)
-        initialize_weights(stock)  # gives the new batch norms Ultralytics' epsilon
-        stock.load_state_dict(self.weights(), strict=True)
-        stock.names = dict(enumerate(self.classes))
-        outputs = self.eval()(images)
-        corners = self.boxes(outputs)
-        write_checkpoint(stock, path, images, torch.cat([xyxy2xywh(corners), outputs.logits.sigmoid()], 2).mT)
+    def stock(self, name: str) -> Any:
+        model = DetectionModel(architecture(name), nc=len(self.classes), verbose=False)
+        self._widen(model.model[-1], self.shape["tower_width"], len(self.classes))
+        return model
+
+    def stock_outputs(self, model: Any, images: Tensor) -> tuple[Tensor, Tensor]:
+        found = model(images)[0].mT
+        return found[..., 4:], xywh2xyxy(found[..., :4])
 
 
 def _rows(levels: list[Tensor]) -> Tensor:
-    return torch.cat([level.flatten(2).mT for level in levels], 1).float()
+    return torch.cat([level.flatten(2).transpose(1, 2) for level in levels], 1).float()
 
 
-def _tower(like: Any, width: int, rows: int = 1) -> nn.Sequential:
+def _tower(like: Any, width: int, rows: int) -> nn.Sequential:
     """A class tower of the same kind as `like`, at another width."""
     if isinstance(like[0], Conv):
         stages = [Conv(like[0].conv.in_channels, width, 3), Conv(width, width, 3)]

@@ -67,9 +67,7 @@ class Mirror:
                     self._take_stage_file(name, found[1], found[2], archive.read(name))
                 elif name == "plan":
                     self.plan = Plan.from_json(json.loads(archive.read(name)))
-                    if not all(
-                        re.fullmatch("[0-9a-f]{20}", item) for item in (*self.plan.stages, *self.plan.tests.values())
-                    ):
+                    if not self.plan.is_contained():
                         raise UserError("the remote plan names files outside the workspace")
                     with self._workspace.lock():
                         write_json(self._record.plan_file, self.plan.to_json())

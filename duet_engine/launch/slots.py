@@ -13,6 +13,7 @@ from duet_engine.store.plan import Plan, Stage
 
 _WORKER_BYTES = 1e9
 _BYTES_PER_MEGAPIXEL = 6e8  # YOLO11n's training step, a little over what was measured in fp32
+_BYTES_PER_PARAMETER = 40  # weights, gradients, AdamW, a teacher, DC and a checkpoint being written
 
 
 class Slots(NamedTuple):
@@ -33,8 +34,9 @@ def chain_lengths(stages: Iterable[Stage], weight: dict[str, float]) -> dict[str
 
 def training_bytes(detector: str, settings: dict[str, int]) -> float:
     """A rough upper estimate of a training step's memory."""
-    width = math.sqrt(built_in().detector(detector).gflops / built_in().detector("yolo11n").gflops)
-    return _WORKER_BYTES + _BYTES_PER_MEGAPIXEL * width * settings["batch_size"] * settings["image_size"] ** 2 / 1e6
+    info, megapixels = built_in().detector(detector), settings["batch_size"] * settings["image_size"] ** 2 / 1e6
+    width = math.sqrt(info.gflops / built_in().detector("yolo11n").gflops)
+    return _WORKER_BYTES + _BYTES_PER_MEGAPIXEL * width * megapixels + _BYTES_PER_PARAMETER * info.parameters * 1e6
 
 
 def choose_slots(plan: Plan, pending: list[Stage], gpus: int, jobs: int | None = None) -> Slots:

@@ -1,6 +1,7 @@
 """The hooks that make a method."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -9,11 +10,11 @@ from duet_engine.detectors.base import Batch, Detector, Outputs
 from duet_engine.methods.task import Task
 from duet_engine.spec import options
 
-TRAINING_HOOKS = ("start", "prepare", "relabel", "extra_loss")
+TRAINING_HOOKS = ("start", "prepare", "relabel", "extra_loss", "stepping")
 
 
 class Method:
-    """Task 1 is plain training for every method, so the training hooks run from task 2 on.
+    """Task 1 is plain training for every method, so the training hooks run only where `task.continues`.
 
     The most derived class that defines a training hook decides the training, with the options it has.
     Subclasses that add only `finish` or `experts` share its training stages.
@@ -27,6 +28,8 @@ class Method:
     """Shown beside the method's results."""
     keeps_state: ClassVar[bool] = False
     """`finish` fills `task.state`, so it runs after task 1 too, where it cannot change the weights."""
+    later_options: ClassVar[tuple[str, ...]] = ()
+    """Options that task 1's state does not depend on, so that runs which differ in them share it."""
     merges: ClassVar[bool] = False
     """`finish` is a merge rule that the merge explorer can try on any task."""
     plain_when: ClassVar[dict[str, Any]] = {}
@@ -36,6 +39,10 @@ class Method:
     rehearses: ClassVar[bool] = False
     """Training reads the images of every task so far."""
     trains: ClassVar[bool] = True
+    needs: ClassVar[dict[str, str]] = {}
+    """Why it cannot work on a detector without "box bins", or without "pretrained classes"."""
+    recommended: ClassVar[bool] = False
+    """The window suggests it. Subclasses do not inherit this."""
 
     class Options(options.Options):
         pass
@@ -45,7 +52,7 @@ class Method:
 
     def start(self, task: Task) -> Detector:
         """The detector to train. Its head is then grown to all classes so far."""
-        return task.model(task.number - 1) if task.number > 1 else blank(task)
+        return task.model(task.number - 1) if task.continues else blank(task)
 
     def prepare(self, task: Task) -> None:
         """Before the first step, and again on resuming: load a teacher, freeze layers."""
@@ -58,12 +65,20 @@ class Method:
         """Weighted terms to add to the detection loss, each a mean over the batch."""
         return {}
 
+    def stepping(self, task: Task) -> AbstractContextManager[None]:
+        """Wraps each optimiser step: the gradients are there on entry, and the new weights on exit."""
+        return nullcontext()
+
     def finish(self, task: Task) -> None:
         """After training, as a stage of its own: change `task.detector`, fill `task.state`."""
 
     def experts(self, task: Task) -> Iterator[Detector]:
         """For a method that is not one model: a detector a task, each of which answers for its task's classes."""
         raise NotImplementedError
+
+    def router(self, task: Task) -> Callable[[Tensor], Tensor] | None:
+        """With `experts`: a function that picks, from 0, the one that answers for each image, with all its classes."""
+        return None
 
 
 def blank(task: Task) -> Detector:

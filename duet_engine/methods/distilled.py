@@ -33,7 +33,7 @@ class Distilled(Method):
             self.teacher = task.frozen(previous)
         if self.options.dc_weight:
             shared = task.detector.shared_parameters()
-            last, before = previous.weights(), task.model(task.number - 2).weights()
+            last, before = previous.weights(), task.model(max(task.number - 2, 0)).weights()
             self.shared = list(shared.values())
             self.previous = [own.detach().clone().copy_(last[name]) for name, own in shared.items()]
             self.direction = [own.detach().clone().copy_(last[name] - before[name]) for name, own in shared.items()]
@@ -42,7 +42,9 @@ class Distilled(Method):
         options, terms = self.options, {}
         if options.distill_weight:
             masked = options.distillation == "masked"
-            terms["distill"] = options.distill_weight * losses.distillation(outputs, self.teacher(batch.images), masked)
+            terms["distill"] = options.distill_weight * losses.distillation(
+                outputs, self.teacher.beside(batch.images, outputs), masked
+            )
         if options.dc_weight:
             terms["dc"] = options.dc_weight * losses.directional_consistency(self.shared, self.previous, self.direction)
         return terms

@@ -15,6 +15,7 @@ class Erd(Method):
     """Train the new classes' channels only, and distil the previous model's responses that stand out."""
 
     name, title = "erd", "ERD"
+    needs = {"box bins": "it chooses and distils boxes by their distributions over bins"}
 
     class Options(Method.Options):
         class_weight: float = Field(1.0, ge=0)
@@ -33,7 +34,7 @@ class Erd(Method):
         return replace(batch, taught=batch.taught & self.new_rows)
 
     def extra_loss(self, task: Task, batch: Batch, outputs: Outputs) -> dict[str, Tensor]:
-        old, options = self.teacher(batch.images), self.options
+        old, options = self.teacher.beside(batch.images, outputs), self.options
         image, row = losses.stands_out(old.box_logits.flatten(2).amax(-1)).nonzero(as_tuple=True)
         score, label = old.logits[image, row].sigmoid().max(-1)
         candidates = (self.teacher.boxes(old)[image, row], score, image * len(self.teacher.classes) + label)

@@ -24,10 +24,10 @@ class Fisher(VectorMerging):
         learnt = {name: tensor for name, tensor in detector.net.named_parameters() if tensor.requires_grad}
         task.state = {name: torch.zeros_like(tensor) for name, tensor in detector.net.named_parameters()}
         for batch in islice(task.batches(1), self.options.samples):
-            loss = torch.stack(list(detector.loss(task.forward(batch.images), batch).values())).sum()
+            loss = torch.stack(list(detector.loss(task.forward(batch), batch).values())).sum()
             gradients = torch.autograd.grad(loss, list(learnt.values()), materialize_grads=True)
             torch._foreach_addcmul_([task.state[name] for name in learnt], gradients, gradients)
-        if task.number > 1:
+        if task.continues:
             super().finish(task)
 
     def combine(self, task: Task, taus: Tensor, names: list[str]) -> Tensor:

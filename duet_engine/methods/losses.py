@@ -29,7 +29,10 @@ def class_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
 
 
 def box_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
-    """Eq. 14: KL(student || teacher) per box side, over sides whose teacher logits vary least (Eq. 15)."""
+    """Eq. 14: KL(student || teacher) per box side, over sides whose teacher logits vary least (Eq. 15).
+
+    For a detector without bins, a box's four coordinates stand in for one side's bins.
+    """
     current, old = (logits.flatten(0, -2).T.contiguous() for logits in (current, old))  # bins first is far faster
     log_current = current.log_softmax(0)
     divergence = (log_current.exp() * (log_current - old.log_softmax(0))).sum(0)
@@ -72,3 +75,15 @@ def softened_box_distillation(current: Tensor, old: Tensor, temperature: float) 
     log_old = (old / temperature).log_softmax(-1)
     divergence = (log_old.exp() * (log_old - (current / temperature).log_softmax(-1))).sum(-1)
     return temperature**2 * divergence.sum() / max(divergence.numel(), 1)
+
+
+def confident_distillation(student: Outputs, teacher: Outputs, confidence: Tensor) -> Tensor:
+    """DuET+: squared error of old logits and KL(teacher || student) of boxes, weighted by the root of `confidence`.
+
+    It is divided by at least the number of images, so that a batch with hardly an old object counts for little.
+    """
+    rows = (confidence > 0.01).nonzero(as_tuple=True)
+    weights, old, log_old = confidence[rows].sqrt(), teacher.logits[rows], teacher.box_logits[rows].log_softmax(-1)
+    classes = (student.logits[rows][:, : old.shape[1]] - old).square().mean(1)
+    boxes = (log_old.exp() * (log_old - student.box_logits[rows].log_softmax(-1))).sum(-1).mean(-1)
+    return (classes + boxes) @ weights / weights.sum().clamp(min=len(confidence))

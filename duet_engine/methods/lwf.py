@@ -21,5 +21,6 @@ class LwF(Method):
 
     def extra_loss(self, task: Task, batch: Batch, outputs: Outputs) -> dict[str, Tensor]:
         return {
-            "distill": self.options.distill_weight * losses.distillation(outputs, self.teacher(batch.images), False)
+            "distill": self.options.distill_weight
+            * losses.distillation(outputs, self.teacher.beside(batch.images, outputs), False)
         }

@@ -23,6 +23,22 @@ def join_rows(old: Tensor, new: Tensor, recurs: Tensor, old_share: float) -> Ten
     return joined
 
 
+def mergeable(detector: Detector) -> list[str]:
+    """Every tensor but counters and class rows."""
+    rows = detector.class_rows()
+    return [
+        name for name, tensor in detector.net.state_dict().items() if tensor.is_floating_point() and name not in rows
+    ]
+
+
+def geometry(detector: Detector, theta_0: Weights, old: Weights, new: Weights) -> dict[str, dict[str, float]]:
+    """Figure S1, for the merged `detector`."""
+    shared, merged = list(detector.shared_parameters()), detector.weights()
+    models = {name: flat(weights, shared) for name, weights in (("old", old), ("new", new), ("merged", merged))}
+    pairs = (("old", "new"), ("merged", "old"), ("merged", "new"))
+    return {f"{a} to {b}": arithmetic.compare(models[a], models[b], flat(theta_0, shared)) for a, b in pairs}
+
+
 class Merging(Distilled):
     merges = True
 
@@ -47,27 +63,15 @@ class Merging(Distilled):
         if self.options.merge:
             result |= self.merged(task, self.merged_names(detector), theta_0, old, new)
         if self.options.head == "old":
-            result |= {name: old[name] for name in _body(detector) if not detector.is_shared(name)}
+            result |= {name: old[name] for name in mergeable(detector) if not detector.is_shared(name)}
         if self.options.incremental_head:
             recurs = task.new_rows().cpu()
             result |= {name: join_rows(old[name], new[name], recurs, self.old_share) for name in detector.class_rows()}
         detector.load(result)
-
-        shared = list(detector.shared_parameters())
-        models = {name: flat(weights, shared) for name, weights in (("old", old), ("new", new), ("merged", result))}
-        pairs = (("old", "new"), ("merged", "old"), ("merged", "new"))
-        origin = flat(theta_0, shared)
-        task.report["geometry"] = {f"{a} to {b}": arithmetic.compare(models[a], models[b], origin) for a, b in pairs}
+        task.report["geometry"] = geometry(detector, theta_0, old, new)
 
     def merged_names(self, detector: Detector) -> list[str]:
-        return [name for name in _body(detector) if detector.is_shared(name) or self.options.head == "merged"]
-
-
-def _body(detector: Detector) -> list[str]:
-    rows = detector.class_rows()
-    return [
-        name for name, tensor in detector.net.state_dict().items() if tensor.is_floating_point() and name not in rows
-    ]
+        return [name for name in mergeable(detector) if detector.is_shared(name) or self.options.head == "merged"]
 
 
 class VectorMerging(Merging):

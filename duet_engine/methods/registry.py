@@ -15,17 +15,14 @@ from duet_engine.detectors.base import Detector
 from duet_engine.errors import UserError
 from duet_engine.files import digest
 from duet_engine.methods.base import TRAINING_HOOKS, Method
-from duet_engine.spec.catalogue import DetectorInfo, MethodInfo
+from duet_engine.spec.catalogue import DetectorInfo, MethodInfo, installed_plugins
 from duet_engine.spec.options import options_of
 
-_FIRST = ("finetune", "duet", "lwf", "erd")
+_FIRST = ("finetune", "duet", "duet-plus", "lwf", "erd", "cl-detr", "ldb")
 _LAST = ("joint", "frozen", "zero-shot")
 
 
-def load_module(place: str) -> ModuleType:
-    """A module by name, or a plug-in by path."""
-    if not place.endswith(".py"):
-        return import_module(place)
+def _load_file(place: str) -> ModuleType:
     name = f"duet_plugin_{digest(place)}"
     if name not in sys.modules:
         spec: Any = spec_from_file_location(name, place)
@@ -51,7 +48,7 @@ def _describe(method: type[Method], place: str = "", source: str = "") -> Method
     assert issubclass(trainer, Method)
     if reserved := {"name", "label"} & set(method.Options.model_fields):
         raise UserError(f"an option cannot be called '{reserved.pop()}'")
-    flags = ("caveat", "keeps_state", "merges", "independent", "rehearses", "trains")
+    flags = ("caveat", "keeps_state", "merges", "independent", "rehearses", "trains", "needs", "later_options")
     return MethodInfo(
         name=method.name,
         title=vars(method).get("title") or method.name,
@@ -62,6 +59,7 @@ def _describe(method: type[Method], place: str = "", source: str = "") -> Method
         train_options=tuple(trainer.Options.model_fields),
         plain_when=vars(trainer).get("plain_when", {}),
         trainer_keeps_state=trainer.keeps_state,
+        recommended=vars(method).get("recommended", False),
         finishes=method.finish is not Method.finish,
         experts=method.experts is not Method.experts,
         **{flag: getattr(method, flag) for flag in flags},
@@ -69,7 +67,8 @@ def _describe(method: type[Method], place: str = "", source: str = "") -> Method
 
 
 def describe_plugin(place: str, source: str) -> list[dict[str, Any]]:
-    found = [kind for kind in _classes(load_module(place), Method) if vars(kind).get("name")]
+    module = _load_file(place) if place.endswith(".py") else import_module(place)
+    found = [kind for kind in _classes(module, Method) if vars(kind).get("name")]
     if not found:
         raise UserError("it has no Method subclass with a `name`")
     return [_describe(kind, place, source).model_dump(mode="json") for kind in found]
@@ -86,7 +85,7 @@ def describe_built_in() -> dict[str, Any]:
     order = [*_FIRST, *sorted(set(named) - {*_FIRST, *_LAST}), *_LAST]
     variants = [
         DetectorInfo(name=name, code=f"{kind.__module__}:{kind.__name__}:{kind.version}", **fields)
-        for kind in within(detectors, Detector)
+        for kind in sorted(within(detectors, Detector), key=lambda kind: -len(vars(kind).get("variants", {})))
         for name, fields in vars(kind).get("variants", {}).items()
     ]
     return {
@@ -96,6 +95,11 @@ def describe_built_in() -> dict[str, Any]:
 
 
 def make_method(recipe: dict[str, Any], locate: Callable[[str], Path]) -> Method:
-    """`locate` gives the file of a plug-in's version."""
-    module = load_module(recipe["module"] or str(locate(recipe["version"])))
-    return getattr(module, recipe["class"])(**recipe["options"])
+    """`locate` gives the file of a plug-in's version. A recipe may come from an archive, so it is not trusted."""
+    name = recipe["module"]
+    if name and not name.startswith(f"{methods.__name__}.") and name not in installed_plugins():
+        raise UserError(f"the plug-in {name} is not installed")
+    kind = getattr(import_module(name) if name else _load_file(str(locate(recipe["version"]))), recipe["class"])
+    if not (inspect.isclass(kind) and issubclass(kind, Method)):
+        raise UserError(f"{recipe['class']} is not a method")
+    return kind(**recipe["options"])

@@ -21,7 +21,7 @@ class Task:
     """Counted from 1."""
     device: torch.device
     batches: Callable[..., Iterator[Batch]]
-    """`batches(size, augment=False)`: one shuffled pass over this task's images, on the device."""
+    """`batches(size, augment=False, mosaic=True)`: one shuffled pass over this task's images, on the device."""
     _recipe: dict[str, Any]
     _workspace: Workspace
     _pretrained: Callable[[], Path]
@@ -48,9 +48,20 @@ class Task:
         return list((self._recipe if own else self._link(number or self.number))["classes"])
 
     @property
+    def keeps_classes(self) -> bool:
+        """Whether the pretrained detector's own classes count as old ones."""
+        return "keep_classes" in self._recipe
+
+    @property
+    def continues(self) -> bool:
+        """Whether there are old classes: after task 1, or from the start with `keep_classes`."""
+        return self.number > 1 or self.keeps_classes
+
+    @property
     def old_classes(self) -> list[str]:
-        """The classes of earlier tasks, which are the head's first rows."""
-        return list(unique_names([name for number in range(1, self.number) for name in self.classes(number)]))
+        """They are the head's first rows."""
+        kept = self.model(0).classes if self.keeps_classes else []
+        return list(unique_names(kept + [name for number in range(1, self.number) for name in self.classes(number)]))
 
     def model(self, number: int) -> Detector:
         """The detector as task `number` left it, on the CPU. Task 0's is the pretrained one."""
@@ -76,15 +87,15 @@ class Task:
         """A fused copy on the device, for inference."""
         return detector.frozen(self.dtype).to(self.device)
 
-    def forward(self, images: torch.Tensor) -> Outputs:
-        """The detector's outputs, in the stage's precision."""
+    def forward(self, batch: Batch) -> Outputs:
+        """The detector's outputs for its loss, in the stage's precision."""
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.detector(images)
+            return self.detector(batch.images, batch)
 
     def new_rows(self) -> torch.Tensor:
         """A mask of the head's rows that this task trains on."""
-        own = self.classes()
-        return torch.tensor([name in own for name in self.detector.classes], device=self.device)
+        own = {name.casefold() for name in self.classes()}
+        return torch.tensor([name.casefold() in own for name in self.detector.classes], device=self.device)
 
     def _link(self, number: int) -> dict[str, Any]:
         if not 1 <= number <= len(self._recipe["history"]):

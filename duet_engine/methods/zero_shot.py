@@ -22,6 +22,7 @@ class ZeroShot(Method):
     name, title = "zero-shot", "Zero-shot"
     caveat = "does not train"
     independent, trains = True, False
+    needs = {"pretrained classes": "it detects only what the pretrained head knows"}
 
     def start(self, task: Task) -> Detector:
         detector = task.model(0)

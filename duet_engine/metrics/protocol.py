@@ -24,8 +24,10 @@ class Protocol:
         if self.test_images not in TEST_IMAGES:
             raise UserError(unknown("choice of test images", self.test_images, TEST_IMAGES))
 
-    def __str__(self) -> str:
-        return f"mAP at IoU 0.5; {AP_FORMULAS[self.ap]}; {TEST_IMAGES[self.test_images].lower()}"
+    def on(self, split: str) -> str:
+        """In words, for an experiment that is scored on `split`."""
+        images = TEST_IMAGES[self.test_images].lower().replace("test", "validation" if split == "val" else "test")
+        return f"mAP at IoU 0.5; {AP_FORMULAS[self.ap]}; {images}"
 
 
 DEFAULT = Protocol()

@@ -26,6 +26,11 @@ class Link:
         return {"classes": self.classes, **{part: getattr(self, part) for part in parts if getattr(self, part)}}
 
 
+def continues(base: dict[str, Any], history: Sequence[Link]) -> bool:
+    """As `Task.continues`."""
+    return bool(history) or "keep_classes" in base
+
+
 class Graph:
     def __init__(self, detector: dict[str, Any], count: Callable[[str], int]) -> None:
         """`count` gives the size of an image set."""
@@ -64,7 +69,7 @@ class Graph:
         options = {name: options[name] for name in info.train_options}
         switched_off = info.plain_when and all(options[name] == value for name, value in info.plain_when.items())
         finetune = built_in().method("finetune").trainer
-        plain = info.trains and (not history or switched_off or info.trainer == finetune)
+        plain = info.trains and (not continues(base, history) or switched_off or info.trainer == finetune)
         method = self._method(finetune, {}) if plain else self._method(info.trainer, options)
         parts = () if info.independent else ("model", "state") if info.trainer_keeps_state else ("model",)
         recipe = {
@@ -81,6 +86,8 @@ class Graph:
         self, title: str, info: MethodInfo, options: dict[str, Any], trained: str, history: Sequence[Link]
     ) -> str:
         base = self.stages[trained].recipe
+        if not continues(base, history):
+            options = {name: value for name, value in options.items() if name not in info.later_options}
         links = [link.recipe("trained", "model", "state") for link in history]
         recipe = {**base, "method": self._method(info.code, options), "history": [*links, {"trained": trained}]}
         work = self._megapixels(base["data"], base["settings"]) * _TRAIN_COST * info.keeps_state

@@ -12,11 +12,12 @@ from duet_engine.data.imageset import ImageSet
 from duet_engine.data.source import Progress
 from duet_engine.errors import UserError
 from duet_engine.files import file_digest
-from duet_engine.plan.graph import Graph, Link
+from duet_engine.health import missing_extra, require
+from duet_engine.plan.graph import Graph, Link, continues
 from duet_engine.plan.hardware import Hardware, this_machine
 from duet_engine.plan.sequence import Sequence
-from duet_engine.plan.weights import download, weights_file
-from duet_engine.spec.catalogue import MethodInfo, built_in, catalogue
+from duet_engine.plan.weights import download, weights_source
+from duet_engine.spec.catalogue import Catalogue, DetectorInfo, MethodInfo, built_in, catalogue
 from duet_engine.spec.experiment import Experiment, PredictionsSpec
 from duet_engine.spec.files import within
 from duet_engine.spec.options import sweep
@@ -49,16 +50,18 @@ def plan_experiment(
     sequence = Sequence(experiment, domains or open_domains(experiment))
     known = catalogue()
     info = known.detector(experiment.detector.name)
-    weights = weights_file(info, experiment.detector.weights)
-    if not weights.exists():
+    _check_pairings(experiment, info, known)
+    weights = weights_source(info, experiment.detector.weights)
+    if not weights.present:
         if fetch:
-            download(info.url, weights, fetch)
+            download(weights, fetch)
         else:
-            sequence.notes.append(f"{weights.name} will be downloaded from {info.url}")
-    content = file_digest(weights) if weights.exists() else info.url
+            sequence.notes.append(f"The weights will be downloaded from {weights.address}")
+    content = weights.content
     detector = {"name": info.name, "code": info.code, "weights": content, "copy_rows": experiment.detector.copy_rows}
-    planner = _Planner(sequence, Graph(detector, lambda name: len(sequence.data[name])))
-    planner.graph.files[content] = str(weights)
+    graph = Graph(detector, lambda name: len(sequence.data[name]))
+    planner = _Planner(sequence, graph, experiment.detector.keep_classes)
+    graph.files[content] = str(weights.path)
 
     given = info.defaults | experiment.training
     count = sum(_points(method.options) for method in experiment.methods) * _points(given) * len(experiment.seeds)
@@ -113,12 +116,24 @@ def plan_experiment(
         evaluate_on=experiment.evaluate_on,
         detector=detector,
         device=device,
-        files=planner.graph.files,
-        stages=planner.graph.stages,
+        files=graph.files,
+        stages=graph.stages,
         runs=sorted(runs, key=lambda run: first_seen[run.label]),
         notes=sequence.notes,
     )
     return Planned(plan, sequence.data)
+
+
+def _check_pairings(experiment: Experiment, detector: DetectorInfo, known: Catalogue) -> None:
+    require(detector.name, missing_extra(detector.extra))
+    for key in ("copy_rows", "keep_classes"):
+        if getattr(experiment.detector, key) and "pretrained classes" in detector.lacks:
+            raise UserError(f"{key} cannot work on {detector.name}, which has no pretrained classes")
+    for method in (known.method(method.name) for method in experiment.methods):
+        if reason := method.refusal(detector):
+            raise UserError(reason)
+        if experiment.detector.keep_classes and (method.independent or method.experts):
+            raise UserError(f"keep_classes cannot work with {method.name}, which does not carry one model forward")
 
 
 def _points(values: Mapping[str, Any]) -> int:
@@ -131,8 +146,8 @@ def _has_seed(spec: PredictionsSpec, seed: int, experiment: Experiment) -> bool:
 
 
 class _Planner:
-    def __init__(self, sequence: Sequence, graph: Graph) -> None:
-        self.sequence, self.graph = sequence, graph
+    def __init__(self, sequence: Sequence, graph: Graph, keep_classes: bool) -> None:
+        self.sequence, self.graph, self._kept = sequence, graph, {"keep_classes": True} if keep_classes else {}
         self.finetune = built_in().method("finetune")
 
     def _predict(self, who: str, history: list[Link], domain: str, experts: Any = None) -> str:
@@ -160,19 +175,18 @@ class _Planner:
         sequence, history, steps = self.sequence, list[Link](), []
         for number, task in enumerate(sequence.tasks, 1):
             who = f"task {number} · {label} · seed {seed}"
-            shared = f"task 1 · seed {seed}" if number == 1 and info.trains else who
             data = sequence.training_set(*(sequence.tasks[:number] if info.rehearses else [task]))
-            base = {"classes": task.classes, "data": data, "seed": seed, "settings": settings}
+            base = {"classes": task.classes, "data": data, "seed": seed, "settings": settings, **self._kept}
+            later = continues(base, history)
+            shared = f"task 1 · seed {seed}" if info.trains and not later else who
             trained = self.graph.train(f"Train {shared}", info, options, base, history)
             link = as_trained = Link(task.classes, trained, trained)
             finished = None
-            if info.keeps_state or (info.finishes and history):
+            if info.keeps_state or (info.finishes and later):
                 finished = self.graph.finish(
-                    f"{'Merge' if history and info.merges else 'Finish'} {who}", info, options, trained, history
+                    f"{'Merge' if later and info.merges else 'Finish'} {who}", info, options, trained, history
                 )
-                link = replace(
-                    link, model=finished if history else trained, state=finished if info.keeps_state else None
-                )
+                link = replace(link, model=finished if later else trained, state=finished if info.keeps_state else None)
             history.append(link)
             experts = (info, options) if info.experts and number > 1 else None
             predictions = {domain: self._predict(shared, history, domain, experts) for domain in sequence.tests}

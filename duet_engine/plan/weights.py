@@ -1,28 +1,56 @@
 """Finding a detector's pretrained weights."""
 
+import os
 import shutil
+import sys
 from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
+from typing import NamedTuple
 from urllib.request import urlopen
 
 from duet_engine.errors import UserError
-from duet_engine.files import atomic
+from duet_engine.files import MODEL_FILES, atomic, content_digest
 from duet_engine.places import data_folder, resource
 from duet_engine.spec.catalogue import DetectorInfo
 
 
-def weights_file(info: DetectorInfo, given: Path | None) -> Path:
-    """Where the weights are, or will be once they are downloaded."""
-    if given and not given.is_file():
+class Source(NamedTuple):
+    path: Path  # where the weights are, or will be once they are downloaded
+    address: str = ""  # a URL, or a model's name on Hugging Face
+
+    @property
+    def present(self) -> bool:
+        return self.path.is_file() or all((self.path / name).is_file() for name in MODEL_FILES[:2])
+
+    @property
+    def content(self) -> str:
+        return content_digest(self.path) if self.present else self.address
+
+
+def weights_source(info: DetectorInfo, given: Path | str | None) -> Source:
+    """`given` is a file, a folder, or a model's name on Hugging Face."""
+    folder = data_folder() / "weights"
+    if info.hub and not isinstance(given, Path):
+        return Source(folder / (given or info.hub).replace("/", "--"), given or info.hub)
+    if not given:
+        return (
+            Source(resource(info.bundled)) if info.bundled else Source(folder / info.url.rpartition("/")[2], info.url)
+        )
+    source = Source(Path(given))
+    if info.hub and not source.present:
+        raise UserError(f"{given}: not a model's folder, with {' and '.join(MODEL_FILES[:2])}")
+    if not info.hub and not (isinstance(given, Path) and given.is_file()):
         raise UserError(f"{given}: no such weights file")
-    return given or (
-        resource(info.bundled) if info.bundled else data_folder() / "weights" / info.url.rpartition("/")[2]
-    )
+    return source
 
 
-def download(url: str, path: Path, say: Callable[[str], None]) -> None:
-    say(f"Downloading {url}")
+def download(source: Source, say: Callable[[str], None]) -> None:
+    say(f"Downloading {source.address}")
+    (_from_url if "://" in source.address else _from_hub)(*source)
+
+
+def _from_url(path: Path, url: str) -> None:
     try:
         with urlopen(url, timeout=20) as response, atomic(path) as file:
             shutil.copyfileobj(response, file)
@@ -32,4 +60,25 @@ def download(url: str, path: Path, say: Callable[[str], None]) -> None:
         raise UserError(
             f"{path.name} could not be downloaded ({getattr(error, 'reason', error)}). Get it from {url} and put it "
             f"at {path}, or name a file with `weights` under `detector`."
+        ) from None
+
+
+def _from_hub(folder: Path, name: str) -> None:
+    """Only JSON and safetensors, through the hub's own cache."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    if not (sys.stderr and sys.stderr.isatty()):
+        os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    from huggingface_hub import snapshot_download
+
+    try:
+        cached = Path(snapshot_download(name, allow_patterns=list(MODEL_FILES)))
+        files = [file for file in reversed(MODEL_FILES) if file in MODEL_FILES[:2] or (cached / file).exists()]
+        for file in files:
+            with (cached / file).open("rb") as source, atomic(folder / file) as target:
+                shutil.copyfileobj(source, target)
+    except Exception as error:  # the hub's errors have no common base
+        raise UserError(
+            f"{name} is not a folder, and could not be downloaded from Hugging Face ({type(error).__name__}). Get its "
+            f"{' and '.join(MODEL_FILES[:2])} and put them in {folder}, or name a folder with `weights` under "
+            "`detector`."
         ) from None

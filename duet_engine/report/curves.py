@@ -31,7 +31,7 @@ COLOURS = (
     "#AA4499",
     "#6699A8",
 )
-_USUAL = {"finetune": 0, "duet": 1, "lwf": 3, "erd": 4, "joint": 10}
+_USUAL = {"finetune": 0, "duet": 1, "duet-plus": 2, "lwf": 3, "erd": 4, "joint": 10}
 
 
 def colours(labels: Sequence[str]) -> dict[str, str]:

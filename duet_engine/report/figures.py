@@ -62,10 +62,10 @@ def save_figure(
         replace(chart, lines={label: line for label, line in chart.lines.items() if label in labels or not labels})
         for chart in snapshot.charts[kind]
     ]
-    return _save_charts(charts, snapshot.plan, snapshot.colours, path)
+    return save_charts(charts, snapshot.plan, snapshot.colours, path)
 
 
-def _save_charts(charts: Sequence[Chart], plan: Plan, colours: Mapping[str, str], path: Path) -> None:
+def save_charts(charts: Sequence[Chart], plan: Plan, colours: Mapping[str, str], path: Path) -> None:
     labels = list(dict.fromkeys(label for chart in charts for label, line in chart.lines.items() if line))
     if not labels:
         raise UserError("there is nothing to draw in this figure yet")

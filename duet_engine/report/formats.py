@@ -1,9 +1,10 @@
-"""Tables as CSV, Markdown and LaTeX. Names stay text in each."""
+"""Tables as CSV, Markdown, LaTeX and HTML. Names stay text in each."""
 
 import csv
 import io
 import re
 from collections.abc import Callable
+from html import escape
 
 from duet_engine.report.tables import Entry, Table
 
@@ -98,6 +99,22 @@ def to_latex(table: Table) -> str:
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def to_html(table: Table) -> str:
+    numeric = [any(row[column].value is not None for row in table.rows) for column in range(len(table.headers))]
+
+    def line(tag: str, contents: list[str]) -> str:
+        kinds = (' class="number"' * number for number in numeric)
+        return f"<tr>{''.join(f'<{tag}{kind}>{text}</{tag}>' for kind, text in zip(kinds, contents, strict=True))}</tr>"
+
+    def cell(entry: Entry) -> str:
+        return {1: "<b>{}</b>", 2: "<u>{}</u>"}.get(entry.rank, "{}").format(escape(entry.show()))
+
+    rows = [line("th", list(map(escape, table.headers))), *(line("td", list(map(cell, row))) for row in table.rows)]
+    body = "\n".join([f"<caption>{escape(table.caption)}</caption>", *rows])
+    notes = "".join(f"<small>{escape(note)}</small><br>" for note in table.notes)
+    return f'<div class="table"><table>{body}</table></div>{notes}'
 
 
 FORMATS: dict[str, Callable[[Table], str]] = {"csv": to_csv, "markdown": to_markdown, "latex": to_latex}

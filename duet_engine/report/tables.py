@@ -109,7 +109,7 @@ def results_table(experiments: Sequence[Scored], protocol: Protocol) -> Table:
         *(f"{plan.cells[place].role} {plan.cells[place].subset}" for place in last),
     ]
     names = ", ".join(plan.name for plan, _ in experiments)
-    images = str(protocol).replace("test images", "validation images") if plan.evaluate_on == "val" else protocol
+    images = protocol.on(plan.evaluate_on)
     return Table(
         f"{names}: {images}; mean ± std over seeds", headers, rows, [f"[{n}] {note}" for n, note in enumerate(notes, 1)]
     )
@@ -147,7 +147,9 @@ def carried_bytes(workspace: Workspace, run: Run, task: int) -> int:
     """What task `task` read of earlier tasks' files, and so what had to be kept for it."""
     step = run.steps[task - 1]
     summaries = (
-        workspace.stage(stage).summary() for stage in (step.train, step.finish, *step.predictions.values()) if stage
+        workspace.stage(stage).summary(whole=False)
+        for stage in (step.train, step.finish, *step.predictions.values())
+        if stage
     )
     return sum(
         {name: count for summary in summaries for name, count in (summary or {}).get("carried", {}).items()}.values()
@@ -159,8 +161,8 @@ def costs_table(workspace: Workspace, plan: Plan) -> Table:
 
     def costs(run: Run) -> list[float] | None:
         stages = [stage for step in run.steps for stage in (step.train, step.finish) if stage]
-        trained = [workspace.stage(stage).summary() or {} for stage in stages]
-        predicted = [workspace.stage(stage).summary() or {} for stage in run.steps[-1].predictions.values()]
+        trained = [workspace.stage(stage).summary(whole=False) or {} for stage in stages]
+        predicted = [workspace.stage(stage).summary(whole=False) or {} for stage in run.steps[-1].predictions.values()]
         if not all([*trained, *predicted]):
             return None
         mean: Callable[[str], float] = lambda key: sum(summary[key] for summary in predicted) / len(predicted)  # noqa: E731

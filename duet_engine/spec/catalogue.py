@@ -39,10 +39,22 @@ class MethodInfo(Options):
     rehearses: bool
     trains: bool
     caveat: str
+    needs: dict[str, str]
+    later_options: tuple[str, ...]
+    recommended: bool
 
     @property
     def defaults(self) -> dict[str, Any]:
         return {option.name: option.default for option in self.options}
+
+    def refusal(self, detector: "DetectorInfo") -> str:
+        """Why it cannot work on `detector`, if so."""
+        reasons = (
+            f"{self.name} cannot work on {detector.name}, which has no {trait}: {self.needs[trait]}"
+            for trait in detector.lacks
+            if trait in self.needs
+        )
+        return next(reasons, "")
 
 
 class DetectorInfo(Options):
@@ -50,8 +62,14 @@ class DetectorInfo(Options):
     code: str
     parameters: float  # millions
     gflops: float  # at 640 px
+    licence: str  # of its code and usual weights
     url: str = ""
+    hub: str = ""  # a model on Hugging Face
     bundled: str = ""  # a file of `resources/`
+    megabytes: float = 0  # of the download
+    extra: str = ""  # the optional dependencies it needs
+    native: str = ""  # what its own library loads: a suffix, or "folder"
+    lacks: tuple[str, ...] = ()  # see `Method.needs`
     defaults: dict[str, Any] = {}
 
 
@@ -100,7 +118,11 @@ def _plugins() -> list[str]:
     """Files and modules. An experiment file cannot name one, so opening an experiment never runs its code."""
     files = [Path(path).absolute() for path in os.environ.get("DUET_PLUGINS", "").split(os.pathsep) if path]
     files += sorted(plugin_folder().glob("*.py"))
-    return [*map(str, files), *sorted({point.module for point in entry_points(group=ENTRY_POINTS)})]
+    return [*map(str, files), *installed_plugins()]
+
+
+def installed_plugins() -> list[str]:
+    return sorted({point.module for point in entry_points(group=ENTRY_POINTS)})
 
 
 def _describe(place: str) -> list[MethodInfo]:

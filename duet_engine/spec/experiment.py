@@ -5,7 +5,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+    ValidationInfo,
+    model_validator,
+)
 
 from duet_engine.spec.options import Options
 
@@ -22,7 +31,16 @@ def _absolute(path: Path, info: ValidationInfo) -> Path:
     return joined.resolve() if ".." in joined.parts else Path(os.path.normpath(joined))
 
 
-def _folder_name(name: str) -> str:
+def _weights(given: Any, info: ValidationInfo) -> Path | str:
+    """`owner/model` is a name on Hugging Face, unless it is also a path that exists or names a weights file."""
+    if not isinstance(given, str | Path):
+        raise ValueError("should be a path, or a model's name")
+    path = _absolute(Path(given), info)
+    named = isinstance(given, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", given, re.ASCII)
+    return given if named and path.suffix not in (".pt", ".safetensors") and not path.exists() else path
+
+
+def folder_name(name: str) -> str:
     if len(name.encode()) > 120 or re.search(r'^\.|\.$|[<>:"/\\|?*~\x00-\x1f]', name):
         raise ValueError(
             'names a folder, so it must be short, with no dot at either end and none of < > : " / \\ | ? * ~'
@@ -57,8 +75,9 @@ class TaskSpec(Options):
 
 class DetectorSpec(Options):
     name: Name = "yolo11n"
-    weights: Place | None = None
+    weights: Annotated[Path | str, PlainValidator(_weights), PlainSerializer(lambda value: value)] | None = None
     copy_rows: bool = False
+    keep_classes: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -91,7 +110,7 @@ class PredictionsSpec(Options):
 
 class Experiment(Options):
     format: int = FORMAT
-    name: Annotated[Name, AfterValidator(_folder_name)]
+    name: Annotated[Name, AfterValidator(folder_name)]
     domains: Annotated[dict[Name, DomainSpec], Field(min_length=1)]
     tasks: Annotated[tuple[TaskSpec, ...], Field(min_length=1, max_length=1000)]
     detector: DetectorSpec = DetectorSpec()

@@ -1,5 +1,6 @@
 """A planned experiment, as it is stored: its stages, and which of them make up each run."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -78,6 +79,16 @@ class Plan:
             "runs": [Run(**{**run, "steps": [Step(**step) for step in run["steps"]]}) for run in stored["runs"]],
         }
         return cls(**(stored | parts))
+
+    def is_contained(self) -> bool:
+        """Whether every stage and image set has a plain name. A plan from elsewhere is checked before it is used."""
+        steps = [step for run in self.runs for step in run.steps]
+        names = [*self.stages, *self.tests.values(), *self.validation.values()]
+        names += [name for stage in self.stages.values() for name in (*stage.needs, *stage.data)]
+        names += [name for step in steps for name in (step.train, step.finish, step.model) if name]
+        names += [name for step in steps for name in (*step.predictions.values(), *step.before_merge.values())]
+        names += [name for run in self.runs for name in run.references]
+        return all(re.fullmatch("[0-9a-f]{20}", name) for name in names)
 
     @property
     def labels(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -22,7 +23,6 @@ from duet_engine.training.devices import is_out_of_memory
 from duet_engine.training.estimates import Estimates
 from duet_engine.training.progress import Reporter
 
-CLIP_NORM = 10.0
 FINAL_RATE = 0.01
 _CHECKPOINT_SECONDS = 2.0  # epochs shorter than this are not each worth a write
 
@@ -47,25 +47,26 @@ class Objective(nn.Module):
         self.detector, self.task, self.method = task.detector, task, method
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        outputs = self.task.forward(batch.images)
-        parts = self.detector.loss(outputs, self.method.relabel(self.task, batch))
-        return parts | self.method.extra_loss(self.task, batch, outputs)
+        relabelled = self.method.relabel(self.task, batch)
+        outputs = self.task.forward(relabelled)
+        return self.detector.loss(outputs, relabelled) | self.method.extra_loss(self.task, batch, outputs)
 
 
 class Trainer:
     def __init__(self, task: Task, method: Method, batches: Batches, seed: int, reporter: Reporter) -> None:
-        self.task, self.batches, self.seed, self.reporter = task, batches, seed, reporter
+        self.task, self.method, self.batches, self.seed, self.reporter = task, method, batches, seed, reporter
         self.rank, self.world = (
             (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
         )
         settings = task.settings
         self.rate = settings["learning_rate"] or 0.01 / (4 + len(batches.pixels.images.classes))
-        self.parameters = [parameter for parameter in task.detector.parameters() if parameter.requires_grad]
+        learnt = {name: tensor for name, tensor in task.detector.net.named_parameters() if tensor.requires_grad}
+        self.parameters = list(learnt.values())
         decay = settings["weight_decay" if task.number == 1 or method.independent else "later_weight_decay"]
-        groups = [
-            {"params": [parameter for parameter in self.parameters if parameter.ndim > 1], "weight_decay": decay},
-            {"params": [parameter for parameter in self.parameters if parameter.ndim <= 1], "weight_decay": 0.0},
-        ]
+        alike = defaultdict(list)
+        for name, tensor in learnt.items():
+            alike[task.detector.rate_share(name), decay * (tensor.ndim > 1)].append(tensor)
+        groups = [{"params": group, "share": share, "weight_decay": own} for (share, own), group in alike.items()]
         self.optimiser = torch.optim.AdamW(groups, self.rate, fused=True)
         self.scaler = torch.GradScaler(task.device.type, enabled=task.dtype == torch.float16)
         self.objective: Any = Objective(task, method)
@@ -112,11 +113,12 @@ class Trainer:
         task, settings = self.task, self.task.settings
         count, epochs = math.ceil(len(self.batches.pixels) / settings["batch_size"]), settings["epochs"]
         seed_torch(self.seed, task.number, epoch + 1, self.rank)
+        task.detector.begin_epoch(epoch, epochs)
         totals: dict[str, Tensor] = {}
         began, seen = time.perf_counter(), 0
         for step, batch in enumerate(islice(stream, count), epoch * count):
             for group in self.optimiser.param_groups:
-                group["lr"] = self.rate * rate_factor(step, epochs * count, settings["warmup"])
+                group["lr"] = self.rate * group["share"] * rate_factor(step, epochs * count, settings["warmup"])
             for name, value in self._step(batch.to(task.device)).items():
                 totals[name] = totals.get(name, 0) + value / count
             seen += len(batch) * self.world
@@ -151,8 +153,11 @@ class Trainer:
             message = f"Out of memory: gradients are now accumulated over {self.pieces} parts of each batch."
             self.reporter.log("note", message=message)
         self.scaler.unscale_(self.optimiser)
-        nn.utils.clip_grad_norm_(self.parameters, CLIP_NORM, foreach=self.task.device.type != "mps")
-        self.scaler.step(self.optimiser)
+        with self.method.stepping(self.task):
+            nn.utils.clip_grad_norm_(
+                self.parameters, self.task.detector.clip_norm, foreach=self.task.device.type != "mps"
+            )
+            self.scaler.step(self.optimiser)
         self.scaler.update()
         return losses
 

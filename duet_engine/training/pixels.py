@@ -23,13 +23,16 @@ def budget() -> int:
 
 
 class Pixels:
-    """Each image with its longer side at `size`. Those past the budget are decoded each time they are used."""
+    """Each image with its longer side, or both, at `size`. Those past the budget are decoded on every use."""
 
-    def __init__(self, images: ImageSet, size: int, folder: Path | None = None, threads: int = 1) -> None:
-        self.images, self.size, self.sizes = images, size, fitted(images.sizes, size)
+    def __init__(
+        self, images: ImageSet, size: int, folder: Path | None = None, threads: int = 1, stretch: bool = False
+    ) -> None:
+        self.images, self.size, self.stretch = images, size, stretch
+        self.sizes = np.full_like(images.sizes, size) if stretch else fitted(images.sizes, size)
         self._ends = np.cumsum(self.sizes.prod(axis=1) * 3)
         self._cached = int(np.searchsorted(self._ends, budget(), side="right")) if folder else 0
-        self._file = (folder or Path()) / f"{images.pixel_digest()}-{size}-{self._cached}"
+        self._file = (folder or Path()) / f"{images.pixel_digest()}-{size}-{stretch:d}-{self._cached}"
         self._memory: np.ndarray | None = None
         if self._cached:
             self._file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,33 +1,29 @@
 """What each kind of stage does."""
 
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
-from duet_engine.data.boxes import Boxes, unique_names
+from duet_engine.data.boxes import unique_names
 from duet_engine.data.detections import read_detections
 from duet_engine.data.imageset import ImageSet
 from duet_engine.detectors.base import Batch, Detector
-from duet_engine.detectors.storage import save_detector, save_tensors
+from duet_engine.detectors.storage import adapter, save_detector, save_tensors
 from duet_engine.errors import UserError
-from duet_engine.files import file_digest
+from duet_engine.files import content_digest
 from duet_engine.methods import Method, Task
 from duet_engine.methods.registry import make_method
-from duet_engine.plan.hardware import cores
 from duet_engine.store.plan import Plan, Stage
 from duet_engine.store.record import Record
 from duet_engine.store.workspace import Workspace
+from duet_engine.training.answering import Answering
 from duet_engine.training.batches import Batches
-from duet_engine.training.devices import probe, use_threads
 from duet_engine.training.estimates import Estimates
 from duet_engine.training.loop import Trainer, seed_torch
 from duet_engine.training.pixels import Pixels
-from duet_engine.training.predict import detect
 from duet_engine.training.progress import Reporter
 
 _MOST_LOADERS = 12
@@ -60,18 +56,21 @@ class StageRun:
 
     def _file(self, content: str) -> Path:
         """An input file, if it is still the one that the stage is named after."""
+        if content not in self.plan.files:
+            raise UserError("this needs files that an archive does not hold. Run the experiment on this machine first.")
         path = Path(self.plan.files[content])
-        if file_digest(path) != content.partition("-")[0]:
+        if content_digest(path) != content.partition("-")[0]:
             raise UserError(f"{path} has changed since the experiment was planned. Run it again.")
         return path
 
     def _pixels(self, images: ImageSet) -> Pixels:
-        return Pixels(images, self.recipe["settings"]["image_size"], self.record.pixels, self.threads)
+        size, stretch = self.recipe["settings"]["image_size"], adapter(self.recipe["detector"]["name"]).stretches
+        return Pixels(images, size, self.record.pixels, self.threads, stretch)
 
     def _task(self, number: int) -> Task:
-        def batches(size: int, augment: bool = False) -> Iterator[Batch]:
+        def batches(size: int, augment: bool = False, mosaic: bool = True) -> Iterator[Batch]:
             source = self._batches(task)
-            orders = source.orders(task.settings["epochs"], size, augment, augment)
+            orders = source.orders(task.settings["epochs"], size, augment, mosaic)
             return (source[order].to(self.device) for order in orders)
 
         seed_torch(self.recipe.get("seed", 0), number)
@@ -135,71 +134,28 @@ class StageRun:
         task, method = self._task(len(self.recipe["history"])), make_method(self.recipe["method"], self._file)
         task.detector = self._placed(task.trained(task.number))
         method.finish(task)
-        if task.number > 1:
+        if task.continues:
             self._save(task.detector)
         if method.keeps_state:
             save_tensors(self.folder.state, task.state)
         return {**task.report, "carried": task.carried}
 
-    def detections(self, pixels: Pixels) -> tuple[Boxes, dict[str, Any]]:
-        """What this predict stage's checkpoint finds in `pixels`, and what it costs."""
-        task = self._task(len(self.recipe["history"]))
-        task.detector, numbers = task.model(task.number), range(1, task.number + 1)
-        experts: Iterable[Detector] = [task.detector]
-        owner = {}
-        if "method" in self.recipe:
-            experts = make_method(self.recipe["method"], self._file).experts(task)
-            owner = {name: number for number in numbers for name in task.classes(number)}
-        parts: list[Boxes] = []
-        seconds, flops, parameters = 0.0, 0, 0
-
-        def progress(done: int) -> None:
-            self.reporter.progress((len(parts) + done / len(pixels)) / task.number)
-
-        for number, expert in zip(numbers, experts, strict=True):
-            detector = task.frozen(expert)
-            with FlopCounterMode(display=False) as counter, torch.no_grad():
-                detector(torch.zeros(1, 3, pixels.size, pixels.size, device=self.device))
-            began = time.perf_counter()
-            found = detect(detector, pixels, progress)
-            seconds += time.perf_counter() - began
-            parts.append(found.only([name for name in expert.classes if owner.get(name, number) == number]))
-            flops += counter.get_total_flops()
-            parameters += sum(tensor.numel() for tensor in expert.parameters())
-        costs = {"parameters": parameters, "gflops": flops / 1e9, "inference_ms": 1000 * seconds / len(pixels)}
-        return Boxes.join(parts), {**costs, "carried": task.carried}
+    def answering(self) -> Answering:
+        """The checkpoint of a predict stage."""
+        method = make_method(self.recipe["method"], self._file) if "method" in self.recipe else None
+        return Answering(self._task(len(self.recipe["history"])), method)
 
     def _predict(self) -> dict[str, Any]:
-        found, costs = self.detections(self._pixels(self.images))
-        self._store(found)
-        return costs
+        answering, pixels = self.answering(), self._pixels(self.images)
+        began = time.perf_counter()
+        found = answering.detect(pixels, self.reporter.progress)
+        costs = {"inference_ms": 1000 * (time.perf_counter() - began) / len(pixels)}
+        found.save(self.folder.predictions)
+        return {**costs, **answering.size(), "carried": answering.task.carried}
 
     def _import(self) -> dict[str, Any]:
         found, elsewhere = read_detections(self._file(self.recipe["file"]), self.images)
         if elsewhere:
             self.reporter.log("note", message=f"{elsewhere} detections lie on images that are not scored.")
-        self._store(found)
-        return {}
-
-    def _store(self, found: Boxes) -> None:
         found[found.image.argsort(kind="stable")].save(self.folder.predictions)
-
-
-def detect_unlabelled(folder: str, name: str, stages: list[str], scratch: str) -> None:
-    """Run predict stages' checkpoints on the images listed in `scratch`, and leave what they find there."""
-    workspace, images = Workspace(folder), ImageSet.load(Path(scratch) / "images.npz")[0]
-    record, device = workspace.record(name), torch.device(probe().device("auto"))
-    plan = record.plan()
-    use_threads(cores())
-    for stage in (plan.stages[stage] for stage in stages):
-        settings = stage.recipe["settings"] | ({} if device.type == plan.device else {"precision": "fp32"})
-        run = StageRun(
-            workspace,
-            record,
-            plan,
-            replace(stage, recipe=stage.recipe | {"settings": settings}),
-            device,
-            1,
-            leads=False,
-        )
-        run.detections(Pixels(images, settings["image_size"]))[0].save(Path(scratch) / f"{stage.id}.npz")
+        return {}

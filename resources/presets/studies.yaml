@@ -1,7 +1,7 @@
 # Lists of methods that fit any sequence.
 baselines:
   about: Every method
-  methods: [finetune, lwf, erd, duet, average, task-arithmetic, fisher, magmax, emr, ties, joint, frozen, zero-shot]
+  methods: [finetune, lwf, erd, cl-detr, ldb, duet, duet-plus, average, task-arithmetic, fisher, magmax, emr, ties, joint, frozen, zero-shot]
 
 components:
   about: DuET's components, added one at a time (the ablation table of the slides)
@@ -12,6 +12,15 @@ components:
     - {name: duet, label: with-merge, distill_weight: 0, dc_weight: 0}
     - {name: duet, label: with-distillation, dc_weight: 0}
     - {name: duet, label: with-dc}
+
+plus-components:
+  about: DuET+ without each of its parts, and with distillation
+  methods:
+    - duet-plus
+    - {name: duet-plus, label: no-protection, protect: false}
+    - {name: duet-plus, label: no-merge, old_share: 0}
+    - {name: duet-plus, label: no-refit, refit: false}
+    - {name: duet-plus, label: with-distillation, distill_weight: 1}
 
 merge-rules:
   about: Merge rules with and without directional consistency (Table S2)

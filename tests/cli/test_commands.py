@@ -1,10 +1,11 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
-from duet_engine import cli
+from duet_engine import cli, health
 from duet_engine.spec.files import load_experiment, to_yaml
 from tests.helpers import ROOT, duet, experiment, voc_folder, write
 
@@ -94,12 +95,21 @@ def test_preset_writes_a_file(tmp_path, call):
     assert (made.tasks[0].classes[0], made.tasks[1].classes[0], len(made.methods)) == ("aeroplane", "diningtable", 3)
 
 
+def test_doctor_names_what_is_missing_and_the_command_for_it(call, monkeypatch):
+    monkeypatch.setitem(health.X11_LIBRARIES, "libabsent.so.1", "libabsent1")
+    code, out, _ = call("doctor", "--json")
+    found = {item["part"]: (item["state"], item["detail"]) for item in json.loads(out)}
+    assert (code, found["cpu"][0], found["torch"]) == (0, "ok", ("ok", version("torch")))
+    assert found["window libraries"][0] == "optional" and found["window libraries"][1].endswith(" libabsent1")
+    assert found["weights"][1].startswith("yolo11-demo")
+
+
 def test_neither_the_window_nor_the_api_imports_a_heavy_library():
     code = """
 import importlib, pkgutil, sys, app, duet_engine.api, duet_engine.cli
 for module in pkgutil.walk_packages(app.__path__, "app."):
     module.name.endswith("__main__") or importlib.import_module(module.name)
-print(sorted({"torch", "ultralytics", "cv2", "numba"} & set(sys.modules)))"""
+print(sorted({"torch", "ultralytics", "cv2", "numba", "transformers"} & set(sys.modules)))"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT).stdout == "[]\n"
 
 

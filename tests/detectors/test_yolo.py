@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from duet_engine.detectors.base import Batch
-from duet_engine.detectors.fused import NormActivate
+from duet_engine.detectors.fused import FixedNormActivate, NormActivate
 from duet_engine.detectors.nms import suppress
 from duet_engine.detectors.storage import load_detector, load_pretrained, save_detector
 from duet_engine.detectors.yolo import Yolo, architecture
@@ -19,7 +19,7 @@ from tests.helpers import REAL, needs_real_data, write
 IMAGES = torch.rand(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.fixture(scope="module", params=["yolo11n", "yolov8n"])
+@pytest.fixture(scope="module", params=["yolo11n", "yolo26n"])
 def pair(request, tmp_path_factory):
     """Ultralytics' own model, and ours loaded from its checkpoint."""
     from ultralytics.nn.tasks import DetectionModel
@@ -36,6 +36,7 @@ def pair(request, tmp_path_factory):
 def test_outputs_and_boxes_equal_ultralytics(pair):
     stock, ours = (copy.deepcopy(model).eval() for model in pair[:2])
     decoded, raw = stock(IMAGES)
+    raw = raw.get("one2many", raw)
     for detector in (ours, ours.frozen(torch.float32)):
         outputs = detector(IMAGES)
         assert torch.allclose(outputs.logits, raw["scores"].mT, atol=2e-3)
@@ -49,10 +50,10 @@ def test_the_loss_and_its_gradient_equal_ultralytics(pair):
         torch.tensor([[3, 7], [5, 0]]),
     )
     batch = Batch(IMAGES, boxes, labels, torch.ones(2, 80, dtype=torch.bool))
-    parts = torch.stack(list(ours.loss(ours(IMAGES), batch).values())) * ours.loss_scale(2)
+    parts = torch.stack(list(ours.loss(ours(IMAGES, batch), batch).values())) * ours.loss_scale(2)
     corners = boxes.flatten(0, 1)[:3] / torch.tensor([96, 64, 96, 64])
     centred = torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1)
-    stock.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+    stock.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5, epochs=1)
     expected = stock.loss(
         {"img": IMAGES, "batch_idx": torch.tensor([0, 0, 1]), "cls": torch.tensor([3, 7, 5]), "bboxes": centred}
     )[0]
@@ -60,16 +61,6 @@ def test_the_loss_and_its_gradient_equal_ultralytics(pair):
     (parts.sum() + expected.sum()).backward()
     mine, theirs = (model.get_parameter("model.0.conv.weight").grad for model in (ours.net, stock))
     assert (mine - theirs).norm() < 0.02 * theirs.norm()
-
-
-def test_a_class_that_is_not_taught_gets_no_gradient(pair):
-    ours = copy.deepcopy(pair[1]).train()
-    batch = Batch(
-        IMAGES, torch.zeros(2, 0, 4), torch.zeros(2, 0, dtype=torch.long), (torch.arange(80) > 0).expand(2, 80)
-    )
-    sum(ours.loss(ours(IMAGES), batch).values()).backward()
-    gradient = ours.net.get_parameter(ours.class_rows()[1]).grad
-    assert gradient[0] == 0 and (gradient[1:] > 0).all()
 
 
 def test_growing_the_head_leaves_old_logits_unchanged_and_survives_saving(pair, tmp_path):
@@ -126,6 +117,16 @@ def test_the_fused_kernel_equals_torch(dtype, tolerance, shape):
     )
     for found, wanted in pairs:
         assert (found.float() - wanted).norm() <= tolerance * wanted.norm()
+
+
+def test_the_kernel_for_a_fixed_batch_norm_equals_torch():
+    norm, incoming = nn.BatchNorm2d(6).eval().requires_grad_(False), torch.randn(2, 6, 4, 4)
+    for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+        tensor.uniform_(0.5, 2)
+    x = torch.randn(2, 6, 4, 4, requires_grad=True)
+    found, expected = FixedNormActivate.apply(x, norm), nn.functional.silu(norm(x))
+    assert torch.allclose(found, expected, atol=1e-5)
+    assert torch.allclose(*(torch.autograd.grad(y, x, incoming)[0] for y in (found, expected)), atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -7,7 +7,7 @@ import torch
 
 from duet_engine import api
 from duet_engine.data.boxes import Boxes
-from duet_engine.detectors.storage import load_detector, load_pretrained
+from duet_engine.detectors.storage import load_detector, load_pretrained, load_tensors
 from duet_engine.methods.arithmetic import duet_layer
 from duet_engine.methods.registry import describe_built_in
 from duet_engine.places import resource
@@ -57,7 +57,7 @@ def test_it_scores_every_cell_with_a_row_per_class(run, name):
     predictions = Boxes.load(workspace.stage(plan.pick(name)[0].steps[2].predictions["day"]).predictions)[0]
     assert sorted(predictions.classes) == sorted(CLASSES)
     assert (len(predictions) > 0) == METHODS[name].trains  # the base detector knows none of these classes
-    assert bool(rows[name]["caveat"]) == (name in ("joint", "emr", "frozen", "zero-shot"))
+    assert bool(rows[name]["caveat"]) == (name in ("joint", "emr", "frozen", "zero-shot", "ldb"))
 
 
 def test_methods_share_what_they_can_and_differ_otherwise(run):
@@ -67,10 +67,10 @@ def test_methods_share_what_they_can_and_differ_otherwise(run):
     ]
     assert len(set(trained[0].values())) == 1
     assert {name for name, stage in trained[1].items() if stage == trained[1]["duet"]} == {
-        name for name, info in METHODS.items() if info.merges
+        name for name, info in METHODS.items() if info.merges and name != "duet-plus"
     }
     first_layers = {weights(run, name, 3)["model.0.conv.weight"].numpy().tobytes() for name in METHODS}
-    assert len(first_layers) == len(METHODS)
+    assert len(first_layers) == len(METHODS) - 1  # ldb and frozen both keep task 1's
 
 
 def test_duet_merges_layers_and_statistics_and_concatenates_rows(run):
@@ -115,6 +115,41 @@ def test_frozen_forgets_nothing(run):
     first, last = weights(run, "frozen", 1), weights(run, "frozen", 3)
     assert all(torch.equal(first[name], last[name]) for name in first if not name.startswith("model.23."))
     assert all(cell["map50"] == cell["baseline"] for cell in run[2]["frozen"]["cells"] if cell["role"] == "old")
+
+
+def test_ldb_trains_only_biases_and_predictors_and_picks_the_model_of_the_nearest_domain(run):
+    workspace, plan, _ = run
+    first, second = weights(run, "ldb", 1), weights(run, "ldb", 2)
+    changed = {name for name in first if not torch.equal(first[name], second[name])}
+    assert "model.0.bn.bias" in changed
+    assert {name for name in changed if not name.endswith("bias")} == {
+        f"model.23.cv{tower}.{level}.2.weight" for tower in (2, 3) for level in range(3)
+    }
+    found = plan.pick("ldb")[0].steps[1].predictions
+    day, night = (Boxes.load(workspace.stage(found[name]).predictions)[0].only(["bus"]) for name in ("day", "night"))
+    assert len(set(night.image)) > 2 * len(set(day.image))
+
+
+def test_duet_plus_merges_damped_weights_and_keeps_only_statistics(run):
+    workspace, plan, _ = run
+    old, new, merged = weights(run, "duet-plus", 2), weights(run, "duet-plus", 3, "train"), weights(run, "duet-plus", 3)
+    name, rows = "model.4.cv1.conv.weight", "model.23.cv3.0.2.weight"
+    assert torch.equal(merged[name], new[name].lerp(old[name], 0.3)) and not torch.equal(old[name], new[name])
+    assert all(torch.equal(old[key], merged[key]) for key in old if ".bn." in key)
+    assert not torch.equal(merged[rows][:4], old[rows]) and not torch.equal(merged[rows][4:], new[rows][4:])
+    states = [load_tensors(workspace.stage(step.finish).state)[0] for step in plan.pick("duet-plus")[0].steps]
+    assert {key.partition("/")[0] for key in states[2]} == {
+        "input",
+        "output",
+        "counts",
+        "means",
+        "covariances",
+        "known",
+    }
+    assert len(states[0]["means/model.23.cv3.0.2"]) < len(states[2]["means/model.23.cv3.0.2"]) <= 5 + 9 + 13
+    used = torch.linalg.eigh(states[1][f"input/{name}"][0]).eigenvectors
+    moved = ((new[name] - old[name]).flatten(1) @ used).norm(dim=0)
+    assert moved[-1] < 0.1 * moved[0]
 
 
 def test_duets_carried_state_is_constant_over_ten_tasks(scenes, tmp_path):

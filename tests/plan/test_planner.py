@@ -168,3 +168,45 @@ def test_gpus_are_shared_between_stages(document):
 
     assert devices(1) == [["cuda:0"], ["cuda:1"], ["cuda:2"], ["cuda:3"]]
     assert devices(2) == [["cuda:0", "cuda:1"], ["cuda:2", "cuda:3"]]
+
+
+@pytest.mark.parametrize(
+    ("detector", "method", "words"),
+    [
+        ("yolo26n", "erd", "erd cannot work on yolo26n, which has no box bins: it chooses"),
+        ("vitdet", "zero-shot", "zero-shot cannot work on vitdet, which has no pretrained classes"),
+        ({"name": "vitdet", "copy_rows": True}, "duet", "copy_rows cannot work on vitdet"),
+        ({"name": "yolo11n", "keep_classes": True}, "joint", "keep_classes cannot work with joint"),
+        ({"name": "yolo11n", "weights": "owner/model"}, "duet", "owner/model: no such weights file"),
+        ({"name": "detr", "weights": __file__}, "duet", "not a model's folder, with config.json and model.safetensors"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_training(document, detector, method, words):
+    with pytest.raises(UserError, match=words):
+        plan(document | {"detector": detector, "methods": [method]})
+
+
+def test_a_missing_extra_is_named(document, monkeypatch):
+    monkeypatch.setattr("duet_engine.health.find_spec", lambda name: name != "timm")
+    with pytest.raises(UserError, match=r"^detr needs the transformers extra.*pip install"):
+        plan(document | {"detector": "detr"})
+
+
+def test_weights_are_a_hub_name_unless_that_folder_exists_and_bring_their_defaults(document, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    document |= {"detector": {"name": "detr", "weights": "owner/model"}, "training": {"batch_size": 2}}
+    named = plan(document)
+    assert named.notes[-1].endswith("downloaded from owner/model")
+    assert [named.runs[0].settings[key] for key in ("learning_rate", "batch_size")] == [0.00005, 2]
+    write(tmp_path / "owner/model/config.json", {})
+    write(tmp_path / "owner/model/model.safetensors", "a")
+    local = plan(document)
+    assert list(local.files.values()) == [str(tmp_path / "owner/model")]
+    write(tmp_path / "owner/model/model.safetensors", "b")
+    assert not set(local.stages) & set(plan(document).stages)
+
+
+def test_duet_plus_trains_once_for_all_its_merges(document):
+    methods = ["duet-plus", {"name": "duet-plus", "label": "other", "old_share": 0.5, "refit": False}]
+    first, second = (run.steps[1] for run in plan(document | {"methods": methods}).runs)
+    assert first.train == second.train and first.finish != second.finish

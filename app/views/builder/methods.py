@@ -97,7 +97,8 @@ class MethodsPanel(QWidget):
             self.form.edited.connect(self._set)
             self._slot.addWidget(self.form)
         self._about.setText(f"{info.title}. {info.summary}")
-        say(self._caveat, info.caveat.capitalize())
+        detector = self._session.catalogue.detector(self._draft.document["detector"]["name"])
+        say(self._caveat, info.refusal(detector) or info.caveat.capitalize())
         self.label.setPlaceholderText(info.name)
         self.label.setText(method.get("label", ""))
         self.form.show_values(method)
@@ -109,7 +110,9 @@ class MethodsPanel(QWidget):
 
     def _offer_methods(self, menu: QMenu) -> None:
         for name, info in self._session.catalogue.methods.items():
-            add_entry(menu, info.title, partial(self.add_method, name), info.summary)
+            add_entry(
+                menu, info.title + " (recommended)" * info.recommended, partial(self.add_method, name), info.summary
+            )
         menu.addSeparator()
         add_entry(menu, "Your own method, from a file…", self._install)
         add_entry(

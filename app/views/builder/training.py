@@ -20,7 +20,7 @@ class TrainingPanel(QWidget):
         super().__init__()
         self._session, self._draft = session, session.draft
         self.detector = Choice(
-            lambda: self._set("detector", "name", self.detector.value),
+            self._take_detector,
             {name: name for name in session.catalogue.detectors},
         )
         self.weights = having(QLineEdit(), placeholderText="Pretrained, by name", accessibleName="Weights")
@@ -34,6 +34,11 @@ class TrainingPanel(QWidget):
             ),
         )
         self._copy.clicked.connect(lambda on: self._set("detector", "copy_rows", on or None))
+        self._keep = having(
+            QCheckBox("Keep the pretrained classes"),
+            toolTip=tip("The weights' own classes count as old ones from task 1 on, and stay in the head."),
+        )
+        self._keep.clicked.connect(lambda on: self._set("detector", "keep_classes", on or None))
         self.seeds = having(
             QLineEdit(),
             accessibleName="Seeds",
@@ -48,15 +53,19 @@ class TrainingPanel(QWidget):
         self._about, self.form, layout = label(role="dim", wrap=True), OptionsForm(TRAINING_OPTIONS), form()
         self.form.edited.connect(lambda name, value: self._set("training", name, value))
         layout.addRow("Detector", self.detector)
-        layout.addRow("Weights", path_field(self.weights, "Pretrained weights", "Weights (*.pt *.safetensors)"))
+        layout.addRow("Weights", path_field(self.weights, "Pretrained weights", "Weights (*.pt *.safetensors)", True))
         layout.addRow(self._about)
         layout.addRow("Seeds", self.seeds)
         layout.addRow("Score on", self._split)
-        column(layout, self.form, self._copy, STRETCH, margin=S, on=self)
+        column(layout, self.form, self._copy, self._keep, STRETCH, margin=S, on=self)
 
     def _set(self, part: str, name: str, value: Any) -> None:
         with self._draft.editing(f"change {name}") as document:
             assign(document[part], name, value)
+
+    def _take_detector(self) -> None:
+        """One detector's weights do not fit another."""
+        self._draft.set("detector", {"name": self.detector.value})
 
     def _take_seeds(self) -> None:
         words = re.findall(r"[^\s,;]+", self.seeds.text())
@@ -68,6 +77,7 @@ class TrainingPanel(QWidget):
         self.detector.value, self._split.value = info.name, document.get("evaluate_on", "test")
         self.weights.setText(document["detector"].get("weights", ""))
         self._copy.setChecked(bool(document["detector"].get("copy_rows")))
+        self._keep.setChecked(bool(document["detector"].get("keep_classes")))
         self.seeds.setText(", ".join(map(str, document["seeds"])))
         self.form.show_values(document["training"], info.defaults)
         given = {
@@ -75,5 +85,6 @@ class TrainingPanel(QWidget):
             for key, value in (info.defaults | document["training"]).items()
         }
         memory = size(training_bytes(info.name, Training(**given).model_dump()))
-        fetched = "included" if info.bundled else f"a download of {size(info.parameters * 2.1e6)}"
+        fetched = "included" if info.bundled else f"a download of {size(info.megabytes * 1e6)}"
+        self.weights.setPlaceholderText(info.hub or "Pretrained, by name")
         self._about.setText(f"{info.parameters:g} M parameters, {fetched}. Training needs up to about {memory}.")

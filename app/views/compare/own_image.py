@@ -74,4 +74,6 @@ class OwnImage(QObject):
             self.changed.emit()
 
         if ready:
-            self._session.jobs.run(lambda _: detect_with(workspace, snapshot.plan.name, ready, images), take, take)
+            self._session.jobs.run(
+                lambda _: [item.boxes for item in detect_with(workspace, snapshot.plan.name, ready, images)], take, take
+            )

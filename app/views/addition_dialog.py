@@ -1,0 +1,61 @@
+"""Adding classes to the user's own detector."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QLineEdit, QSpinBox, QWidget
+
+from app.models.session import Session
+from app.widgets.basics import having, label
+from app.widgets.dialogs import Dialog, form, path_field
+from duet_engine.launch.addition import DEFAULTS, METHOD, addition
+from duet_engine.launch.export import export_model
+from duet_engine.spec.experiment import Experiment
+
+_ABOUT = (
+    "DuET+ learns the new classes and keeps the old ones, without their data. The file is written when training "
+    "ends; if the window is closed by then, use Export in Results."
+)
+
+
+class AdditionDialog(Dialog):
+    def __init__(self, parent: QWidget, model: Path | None) -> None:
+        self.model = QLineEdit(placeholderText="An Ultralytics .pt file. It is not changed.")
+        self.dataset = QLineEdit(placeholderText="Images labelled with the new classes")
+        self.classes = QLineEdit(placeholderText="All that the detector lacks, or names with commas between")
+        self.epochs = having(QSpinBox(), minimum=1, maximum=10_000, value=DEFAULTS["epochs"])
+        self.target, layout = QLineEdit(placeholderText="A new .pt file"), form()
+        layout.addRow("Your detector", path_field(self.model, "Your detector", "Ultralytics (*.pt)"))
+        layout.addRow("Dataset", path_field(self.dataset, "The dataset", "Labels (*.json *.xml *.yaml *.yml)", True))
+        layout.addRow("Classes", self.classes)
+        layout.addRow("Epochs", self.epochs)
+        layout.addRow("Write to", self.target)
+        super().__init__(parent, "Add classes to my detector", "Start", label(_ABOUT, "dim", True), layout)
+        self.setMinimumWidth(620)
+        self.model.textChanged.connect(self._suggest)
+        for field in (self.model, self.dataset, self.target):
+            field.textChanged.connect(self._check)
+        self.model.setText(str(model or ""))
+        self._check()
+
+    def _suggest(self, text: str) -> None:
+        if not self.target.isModified():
+            self.target.setText(f"{text.strip().removesuffix('.pt')}-extended.pt" if text.strip() else "")
+
+    def _check(self) -> None:
+        self.confirm.setEnabled(all(field.text().strip() for field in (self.model, self.dataset, self.target)))
+
+    def start(self, session: Session) -> None:
+        model, dataset, to = (
+            Path(field.text().strip()).expanduser() for field in (self.model, self.dataset, self.target)
+        )
+        classes = [name.strip() for name in self.classes.text().split(",") if name.strip()]
+        settings = {"epochs": self.epochs.value()}
+
+        def run(experiment: Experiment) -> None:
+            def export(_: object) -> None:
+                export_model(session.workspace, experiment.name, METHOD, None, None, to)
+
+            session.start(experiment, then=lambda: session.save(to, export))
+
+        session.told.emit(f"Reading {model.name} and the dataset…")
+        session.jobs.run(lambda _: addition(model, dataset, to, classes, settings), run)

@@ -1,0 +1,70 @@
+"""Putting one checkpoint of the selected experiment to use."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from app.models.session import Session
+from app.widgets.basics import Choice
+from app.widgets.dialogs import Dialog, choose_target, form, path_field
+from duet_engine.launch.detect import USUAL_CONFIDENCE, Checkpoint, predict
+from duet_engine.launch.export import FOLDER, export_model, kinds_of
+from duet_engine.spec.catalogue import built_in
+from duet_engine.store.plan import Plan
+
+
+class CheckpointDialog(Dialog):
+    def __init__(self, parent: QWidget, plan: Plan, title: str, verb: str, more: dict[str, QWidget]) -> None:
+        offers: dict[str, Sequence[object]] = {
+            "Method": plan.labels,
+            "Seed": [run.seed for run in plan.runs],
+            "After task": range(len(plan.tasks), 0, -1),
+        }
+        self.choices, layout = {name: Choice(lambda: None) for name in offers}, form()
+        for name, choice in self.choices.items():
+            choice.offer(offers[name])
+        for name, field in (self.choices | more).items():
+            layout.addRow(name, field)
+        super().__init__(parent, title, verb, layout)
+
+    def ask(self, then: Callable[[Checkpoint], object]) -> None:
+        if self.exec():
+            method, seed, task = (choice.value for choice in self.choices.values())
+            then((method, seed, task))
+        self.deleteLater()
+
+
+def _plan(session: Session) -> Plan:
+    assert session.watcher.sight.snapshot
+    return session.watcher.sight.snapshot.plan
+
+
+def export_model_from(parent: QWidget, session: Session) -> None:
+    plan = _plan(session)
+    kinds = kinds_of(built_in().detector(plan.detector["name"]))
+    kind = Choice(lambda: None, kinds)
+
+    def save(checkpoint: Checkpoint) -> None:
+        suffix = "" if kind.value == FOLDER else kind.value
+        if path := choose_target(
+            parent, "Export the model", f"{plan.name}-{checkpoint[0]}", {suffix: kinds[kind.value]}
+        ):
+            session.save(path, lambda _: export_model(session.workspace, plan.name, *checkpoint, path))
+
+    CheckpointDialog(parent, plan, "Export a model", "Export…", {"For": kind}).ask(save)
+
+
+def predict_from(parent: QWidget, session: Session) -> None:
+    plan, source = _plan(session), QLineEdit(placeholderText="A folder of images, an image or a video")
+
+    def save(checkpoint: Checkpoint) -> None:
+        places = [Path(source.text().strip()).expanduser()]
+        if to := choose_target(parent, "A new folder for the results", f"{places[0].stem}-detections", {"": "Folder"}):
+            session.save(to, lambda _: predict(session.workspace, plan.name, checkpoint, places, USUAL_CONFIDENCE, to))
+
+    field = path_field(source, "Images or a video", "All files (*)", folders=True)
+    dialog = CheckpointDialog(parent, plan, "Detect in your images or video", "Detect…", {"In": field})
+    dialog.confirm.setEnabled(False)
+    source.textChanged.connect(lambda text: dialog.confirm.setEnabled(bool(text.strip())))
+    dialog.ask(save)

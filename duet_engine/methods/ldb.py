@@ -1,0 +1,48 @@
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from duet_engine.detectors.base import Batch, Detector
+from duet_engine.methods.base import Method
+from duet_engine.methods.task import Task
+
+
+def _described(detector: Detector, images: Tensor) -> Tensor:
+    return detector(images).scene.float().mean((2, 3))
+
+
+class Ldb(Method):
+    """Freeze the first model; each later task trains its own biases and predictor, picked by the nearest mean feature.
+
+    With no official code to follow, these are assumptions: a task's biases and predictor start from the previous
+    task's; old classes are not taught as background; the feature is the first model's last backbone map, averaged.
+    """
+
+    name, title = "ldb", "LDB"
+    caveat = "not one model: it keeps biases and a predictor per task, and picks them for each image"
+    keeps_state = True
+
+    def prepare(self, task: Task) -> None:
+        detector, self.new_rows = task.detector, task.new_rows()
+        predictors = detector.predictors()
+        for name, parameter in detector.net.named_parameters():
+            parameter.requires_grad &= name.endswith("bias") or name.rpartition(".")[0] in predictors
+        detector.fix_statistics()
+
+    def relabel(self, task: Task, batch: Batch) -> Batch:
+        return replace(batch, taught=batch.taught & self.new_rows)
+
+    def finish(self, task: Task) -> None:
+        first = task.frozen(task.model(1) if task.number > 1 else task.detector)
+        features = [_described(first, batch.images) for batch in task.batches(task.settings["batch_size"])]
+        task.state = {"mean": torch.cat(features).mean(0)}
+
+    def experts(self, task: Task) -> Iterator[Detector]:
+        return (task.model(number) for number in range(1, task.number + 1))
+
+    def router(self, task: Task) -> Callable[[Tensor], Tensor]:
+        first = task.frozen(task.model(1))
+        means = torch.stack([task.kept(number)["mean"] for number in range(1, task.number + 1)]).to(task.device)
+        return lambda images: torch.cdist(_described(first, images), means).argmin(1)
