@@ -23,11 +23,15 @@ class AdditionDialog(Dialog):
         self.dataset = QLineEdit(placeholderText="Images labelled with the new classes")
         self.classes = QLineEdit(placeholderText="All that the detector lacks, or names with commas between")
         self.epochs = having(QSpinBox(), minimum=1, maximum=10_000, value=DEFAULTS["epochs"])
+        self.image_size = having(
+            QSpinBox(), minimum=32, maximum=4096, singleStep=32, specialValueText="As it was trained"
+        )
         self.target, layout = QLineEdit(placeholderText="A new .pt file"), form()
         layout.addRow("Your detector", path_field(self.model, "Your detector", "Ultralytics (*.pt)"))
         layout.addRow("Dataset", path_field(self.dataset, "The dataset", "Labels (*.json *.xml *.yaml *.yml)", True))
         layout.addRow("Classes", self.classes)
         layout.addRow("Epochs", self.epochs)
+        layout.addRow("Image size", self.image_size)
         layout.addRow("Write to", self.target)
         super().__init__(parent, "Add classes to my detector", "Start", label(_ABOUT, "dim", True), layout)
         self.setMinimumWidth(620)
@@ -49,7 +53,8 @@ class AdditionDialog(Dialog):
             Path(field.text().strip()).expanduser() for field in (self.model, self.dataset, self.target)
         )
         classes = [name.strip() for name in self.classes.text().split(",") if name.strip()]
-        settings = {"epochs": self.epochs.value()}
+        size = self.image_size.value()
+        settings = {"epochs": self.epochs.value(), "image_size": size if size > self.image_size.minimum() else None}
 
         def run(experiment: Experiment) -> None:
             def export(_: object) -> None:

@@ -33,16 +33,17 @@ _COMMON = {
     "native": "folder",
     "licence": "Apache-2.0",
     "lacks": ["box bins"],
-    "defaults": {"learning_rate": 0.00005, "batch_size": 16, "mosaic": 0.0},
+    "defaults": {"learning_rate": 0.0002, "batch_size": 16, "mosaic": 0.0},
 }
-# At the papers' tenth, a backbone loses its features on a small dataset. Fresh rows have the furthest to go.
 _RATE_SHARES = {
-    ".backbone.": 0.04,
+    ".backbone.": 0.01,  # at the papers' tenth, it loses its features on a small dataset
     ".reference_points.": 0.1,
     ".sampling_offsets.": 0.1,
-    "rows.": 60,
-    "background.": 60,
+    ".input_proj": 4,  # it must learn to pass on what tells the new classes apart
+    "rows.": 50,
+    "background.": 50,
 }
+CLASS_GAIN = 5  # DETR's is 1, at which the box losses leave new classes unlearnt in a short training
 _DECODING = ("model.decoder.", "model.query_position_embeddings.", "model.reference_points.")
 
 
@@ -171,7 +172,7 @@ class Detr(_HubDetr, SoftmaxHead):
 
     def class_loss(self, logits: Tensor, matched: Tensor, overlap: Tensor, taught: Tensor, objects: float) -> Tensor:
         weight = matched.sum(-1).clamp(min=self._shape["config"]["eos_coefficient"])
-        return (masked_cross_entropy(logits, matched, taught) * weight).sum() / weight[0].sum()
+        return CLASS_GAIN * (masked_cross_entropy(logits, matched, taught) * weight).sum() / weight[0].sum()
 
 
 class DeformableDetr(_HubDetr):

@@ -3,7 +3,7 @@ from duet_engine.methods.base import Method
 from duet_engine.methods.task import Task
 
 # The paper's datasets spell some of COCO's classes differently; the control would be unfairly weak without these.
-_COCO_NAMES = {
+COCO_NAMES = {
     "aeroplane": "airplane",
     "bike": "bicycle",
     "diningtable": "dining table",
@@ -28,7 +28,7 @@ class ZeroShot(Method):
         detector = task.model(0)
         known = {name.casefold() for name in detector.classes}
         wanted = list(dict.fromkeys(task.old_classes + task.classes()))
-        names = [name if name in known else _COCO_NAMES.get(name, name) for name in map(str.casefold, wanted)]
+        names = [name if name in known else COCO_NAMES.get(name, name) for name in map(str.casefold, wanted)]
         detector.set_classes(names)
         detector.classes = wanted
         weights, missing = detector.weights(), [row for row, name in enumerate(names) if name not in known]

@@ -121,7 +121,8 @@ def journey(window, datasets, out, settings):
         yield from fill(build.training.weights, settings["detector"]["weights"])
     else:
         yield click(at(build.training.detector))
-        yield xdotool("key", "End", "Return")
+        yield xdotool("type", "yolo11-d")
+        yield xdotool("key", "Return")
     for name, value in settings["training"].items():
         yield from fill(build.training.form.fields[name], value)
     yield lambda: build.start.isEnabled() and not session.busy

@@ -147,7 +147,8 @@ def test_a_teacher_lines_up_with_its_student(fitted):
     assert torch.allclose(teacher.box_logits, student.box_logits, atol=0.01)
 
 
-def test_the_loss_equals_the_librarys(given):
+def test_the_loss_equals_the_librarys(given, monkeypatch):
+    monkeypatch.setattr("duet_engine.detectors.detr.CLASS_GAIN", 1)
     if given.name == "vitdet":
         return _equals_torchvisions(load_pretrained(given.name, given.path))
     stock, ours, batch = copy.deepcopy(given.stock).train(), load_pretrained(given.name, given.path), batch_of(5)

@@ -10,7 +10,7 @@ from duet_engine.errors import UserError
 from duet_engine.launch.slots import choose_slots
 from duet_engine.plan.hardware import Hardware
 from duet_engine.plan.planner import plan_experiment
-from duet_engine.plan.weights import download
+from duet_engine.plan.weights import Source, download
 from duet_engine.spec.files import parse_experiment
 from tests.helpers import voc_folder, voc_object, voc_xml, write
 
@@ -151,11 +151,11 @@ def test_weights_download_or_the_message_says_where_to_put_them(tmp_path, monkey
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")) as server:
         url, thread = f"http://127.0.0.1:{server.server_port}/w.pt", threading.Thread(target=server.handle_request)
         thread.start()
-        download(url, tmp_path / "w.pt", print)
+        download(Source(tmp_path / "w.pt", url), print)
         thread.join()
     assert (tmp_path / "w.pt").read_text() == "weights"
     with pytest.raises(UserError, match=f"Get it from {url} and put it at {tmp_path / 'x.pt'}"):
-        download(url, tmp_path / "x.pt", print)
+        download(Source(tmp_path / "x.pt", url), print)
     assert not (tmp_path / "x.pt").exists()
 
 
@@ -197,7 +197,7 @@ def test_weights_are_a_hub_name_unless_that_folder_exists_and_bring_their_defaul
     document |= {"detector": {"name": "detr", "weights": "owner/model"}, "training": {"batch_size": 2}}
     named = plan(document)
     assert named.notes[-1].endswith("downloaded from owner/model")
-    assert [named.runs[0].settings[key] for key in ("learning_rate", "batch_size")] == [0.00005, 2]
+    assert [named.runs[0].settings[key] for key in ("learning_rate", "batch_size")] == [0.0002, 2]
     write(tmp_path / "owner/model/config.json", {})
     write(tmp_path / "owner/model/model.safetensors", "a")
     local = plan(document)
