@@ -24,6 +24,7 @@ class Explorer(RunPage):
         self.form: OptionsForm | None = None
         self._values: dict[str, Any] = {}
         self._tried: object = None
+        self._label = ""
         choices, self._slot = form(), column()
         for title, choice in (
             ("Trained by", self.method),
@@ -64,7 +65,9 @@ class Explorer(RunPage):
         own = [(run, task) for run, task in finished if run.label == self.method.value]
         self.seed.offer(run.seed for run, _ in own)
         self.task.offer(task for run, task in reversed(own) if run.seed == self.seed.value)
-        self.rule.offer({name: info.title for name, info in known.items() if info.merges})
+        rules, (run, _) = {name: info.title for name, info in known.items() if info.merges}, own[0]
+        self.rule.offer(rules, run.method if run.label != self._label and run.method in rules else None)
+        self._label = run.label  # a method that is newly chosen shows its own rule first
         if self._tried != self._subject:
             self._tried, self._values = self._subject, {}
             self._make_form()

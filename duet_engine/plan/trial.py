@@ -30,10 +30,9 @@ def plan_trial(
         raise UserError("a trial takes one value for each option")
     workspace.weights(run, task)
     own = known.method(run.method)
+    shared = set(info.defaults) - set(() if own.trainer == info.trainer else info.train_options)
     options = (
-        info.defaults
-        | {key: value for key, value in run.options.items() if key in info.defaults}
-        | checked(info.options, given)
+        info.defaults | {key: run.options[key] for key in shared & set(run.options)} | checked(info.options, given)
     )
 
     tests = plan.tests | plan.validation

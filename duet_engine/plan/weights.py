@@ -38,7 +38,7 @@ def weights_source(info: DetectorInfo, given: Path | str | None) -> Source:
             Source(resource(info.bundled)) if info.bundled else Source(folder / info.url.rpartition("/")[2], info.url)
         )
     source = Source(Path(given))
-    if info.hub and not source.present:
+    if info.hub and not (source.present and (source.path.is_dir() or source.path.suffix == ".safetensors")):
         raise UserError(f"{given}: not a model's folder, with {' and '.join(MODEL_FILES[:2])}")
     if not info.hub and not (isinstance(given, Path) and given.is_file()):
         raise UserError(f"{given}: no such weights file")

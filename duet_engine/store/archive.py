@@ -70,7 +70,7 @@ def open_archive(workspace: Workspace, path: Path) -> str:
         for source in Path(scratch).glob("stages/*"):
             _adopt_stage(workspace, source)
         whole = all(workspace.stage(stage).summary(whole=False) for stage in plan.stages)
-        arrived.set_status("done" if whole else "stopped", message=f"Opened from {path.name}.")
+        arrived.set_status("done" if whole else "stopped")
         record.path.parent.mkdir(exist_ok=True)
         arrived.path.rename(record.path)
     return name

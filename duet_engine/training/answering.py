@@ -42,11 +42,11 @@ class Answering:
 
     def size(self) -> dict[str, float]:
         """Parameters and GFLOPs. A router's pass counts as a detector's."""
-        last, side = self._experts[-1], self.size_tested
+        last, side = self.task.detector.eval().requires_grad_(False), self.size_tested
         key = repr([side, *(tensor.shape for tensor in last.parameters())])
         if key not in _flops:
             with FlopCounterMode(display=False) as counter, torch.no_grad():
-                last(torch.zeros(1, 3, side, side, device=self.task.device))
+                last(torch.zeros(1, 3, side, side))
             _flops[key] = counter.get_total_flops()
         passes = 2 if self._router else len(self._experts)
         return {"parameters": self._parameters, "gflops": passes * _flops[key] / 1e9}

@@ -26,7 +26,7 @@ def old_map(weights, dataset, size, scratch):
     spelt = {COCO_NAMES.get(name, name): name for name in images.classes}
     found = [
         {
-            "image_id": Path(path).stem,
+            "image_id": path,
             "category_id": spelt[model.names[label]],
             "bbox": [x, y, right - x, low - y],
             "score": score,
@@ -35,7 +35,11 @@ def old_map(weights, dataset, size, scratch):
         for x, y, right, low, score, label in model.predict(path, imgsz=size, conf=0.001)[0].boxes.data.tolist()
         if model.names[label] in spelt
     ]
-    return api.score(dataset, write(scratch / "found.json", found))["map50"]
+    header = {
+        "images": [{"id": path, "file_name": path} for path in images.paths],
+        "categories": [{"id": name, "name": name} for name in images.classes],
+    }
+    return api.score(dataset, write(scratch / "found.json", header | {"annotations": found}))["map50"]
 
 
 def main(data, workspace, size, epochs=None):

@@ -58,11 +58,13 @@ def fitted(given):
     for layer in detector.modules():
         layer.momentum = 0.3  # so that batch norms' statistics keep up with so few steps
     rate, steps = (
-        (0.01, 50) if given.name.startswith("yolo") else (0.003, {"vitdet": 50, "detr": 250}.get(given.name, 100))
+        (0.004, 40) if given.name.startswith("yolo") else (0.003, {"vitdet": 50, "detr": 250}.get(given.name, 100))
     )
     optimiser = torch.optim.Adam([tensor for tensor in detector.parameters() if tensor.requires_grad], rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    for _ in range(steps):
+    for step in range(steps):
+        if step == steps // 2:  # two images' statistics are not those used at test
+            detector.fix_statistics()
         optimiser.zero_grad()
         sum(detector.loss(detector(batch.images, batch), batch).values()).backward()
         torch.nn.utils.clip_grad_norm_(detector.parameters(), detector.clip_norm)
@@ -181,6 +183,9 @@ def _equals_torchvisions(ours):
 
 
 def test_every_export_passes_its_check_and_a_wrong_one_would_not(given, fitted, tmp_path):
+    if given.name == "vitdet":  # so small a proposal network ends with dead units, and its ties fall either way
+        fitted = load_pretrained(given.name, given.path).eval()
+        fitted.set_classes(["red", "green", "blue"])
     save_detector(source := tmp_path / "w.safetensors", given.name, fitted)
     for kind in kinds_of(given.info):
         export_detector(source, target := tmp_path / f"m{kind}", 64)

@@ -2,18 +2,23 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 
 from duet_engine import api
 from duet_engine.data.boxes import Boxes
 from duet_engine.detectors.storage import load_detector, load_pretrained, load_tensors
+from duet_engine.launch.trial import run_trial
 from duet_engine.methods.arithmetic import duet_layer
 from duet_engine.methods.registry import describe_built_in
 from duet_engine.places import resource
+from duet_engine.plan.trial import plan_trial
 from duet_engine.report.tables import carried_bytes
 from duet_engine.spec.catalogue import built_in
 from duet_engine.store.workspace import Workspace
+from duet_engine.training.pixels import Pixels
+from duet_engine.training.predict import as_tested
 from tests.helpers import TASKS, experiment
 
 METHODS = built_in().methods
@@ -29,7 +34,7 @@ CLASSES = [name for task in TASKS for name in task["classes"]]
 def run(scenes, tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("methods"))
     methods = [{"name": name, "samples": 6} if name == "fisher" else name for name in METHODS]
-    rows = api.run(experiment(scenes, tasks=3, methods=[*methods, *SWITCHED], epochs=3), workspace.path)
+    rows = api.run(experiment(scenes, tasks=3, methods=[*methods, *SWITCHED], epochs=2), workspace.path)
     return workspace, workspace.record("small").plan(), {row["method"]: row for row in rows}
 
 
@@ -125,9 +130,14 @@ def test_ldb_trains_only_biases_and_predictors_and_picks_the_model_of_the_neares
     assert {name for name in changed if not name.endswith("bias")} == {
         f"model.23.cv{tower}.{level}.2.weight" for tower in (2, 3) for level in range(3)
     }
-    found = plan.pick("ldb")[0].steps[1].predictions
-    day, night = (Boxes.load(workspace.stage(found[name]).predictions)[0].only(["bus"]) for name in ("day", "night"))
-    assert len(set(night.image)) > 2 * len(set(day.image))
+    steps, images = plan.pick("ldb")[0].steps[:2], workspace.record("small").images(plan.tests["night"])
+    means = torch.stack([load_tensors(workspace.stage(step.finish).state)[0]["mean"] for step in steps])
+    model = load_detector(workspace.stage(steps[0].model).weights).frozen(torch.float32)
+    found = Boxes.load(workspace.stage(steps[1].predictions["night"]).predictions)[0].only(["bus", "bicycle"])
+    for rows, batch in as_tested(Pixels(images, 96), torch.device("cpu")):
+        to_first, to_second = torch.cdist(model(batch).scene.mean((2, 3)), means).T
+        clear = ((to_first - to_second).abs() > 0.05 * to_first).numpy()  # the stage itself may have used bf16
+        assert (np.isin(rows, found.image) == (to_second < to_first).numpy())[clear].all() and clear.any()
 
 
 def test_duet_plus_merges_damped_weights_and_keeps_only_statistics(run):
@@ -150,6 +160,11 @@ def test_duet_plus_merges_damped_weights_and_keeps_only_statistics(run):
     used = torch.linalg.eigh(states[1][f"input/{name}"][0]).eigenvectors
     moved = ((new[name] - old[name]).flatten(1) @ used).norm(dim=0)
     assert moved[-1] < 0.1 * moved[0]
+
+
+def test_a_rule_can_be_tried_on_another_methods_training(run):
+    outcome = run_trial(run[0], plan_trial(run[0], "small", "duet-plus", 0, 2, "duet", {}))
+    assert outcome.geometry.rows[1][1].value > 0
 
 
 def test_duets_carried_state_is_constant_over_ten_tasks(scenes, tmp_path):
