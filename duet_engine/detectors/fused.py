@@ -12,7 +12,6 @@ from torch.nn import functional
 from duet_engine.detectors import kernels
 
 _WIDTH = 256  # rows are widened to about this many elements, so that few channels still fill a vector
-_JOINED = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}  # what oneDNN can apply within a convolution
 
 
 @cache
@@ -99,18 +98,21 @@ class FrozenBlock(nn.Module):
     def __init__(self, block: Block) -> None:
         super().__init__()
         self.conv, self.act = nn.utils.fuse_conv_bn_eval(block.conv.eval(), block.bn.eval()), block.act
-        self._joined = _JOINED.get(type(self.act)) if torch.backends.mkldnn.is_available() else None
-        self._laid_out: Tensor | None = None
+        self._shift = self.conv.get_parameter("bias").detach().cpu().numpy().copy()
+        self._tiled: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        conv: Any = self.conv
-        if not (x.is_cpu and self._joined):
+        conv = self.conv
+        if not (x.is_cpu and isinstance(self.act, nn.SiLU)):
             return self.act(conv(x))
-        geometry = conv.padding, conv.stride, conv.dilation, conv.groups
-        if self._laid_out is None:
-            self._laid_out = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *geometry, x.shape)
-        x = _packed(x.to(conv.weight.dtype))
-        return torch.ops.mkldnn._convolution_pointwise(x, self._laid_out, conv.bias, *geometry, self._joined, [], "")
+        x = _packed(functional.conv2d(x, conv.weight, None, conv.stride, conv.padding, conv.dilation, conv.groups))
+        y = torch.empty_like(x)
+        source = _array(x)
+        width = source.shape[2]
+        if width not in self._tiled:
+            self._tiled[width] = np.ones(width, np.float32), np.resize(self._shift, width)
+        kernels.activate(source, *self._tiled[width], _array(y))
+        return y
 
 
 class FixedNorm(nn.Module):

@@ -13,7 +13,7 @@ from duet_engine.store.plan import Plan, Stage
 
 _WORKER_BYTES = 1e9
 _BYTES_PER_MEGAPIXEL = 6e8  # YOLO11n's training step, a little over what was measured in fp32
-_BYTES_PER_PARAMETER = 40  # weights, gradients, AdamW, a teacher, DC and a checkpoint being written
+_BYTES_PER_PARAMETER = 100  # weights, gradients, AdamW, a teacher, DC and a checkpoint being written
 
 
 class Slots(NamedTuple):

@@ -10,7 +10,7 @@ from duet_engine.detectors.base import Batch, Detector, Outputs
 from duet_engine.methods.task import Task
 from duet_engine.spec import options
 
-TRAINING_HOOKS = ("start", "prepare", "relabel", "extra_loss", "stepping")
+TRAINING_HOOKS = ("start", "prepare", "rate_share", "relabel", "extra_loss", "stepping")
 
 
 class Method:
@@ -56,6 +56,10 @@ class Method:
 
     def prepare(self, task: Task) -> None:
         """Before the first step, and again on resuming: load a teacher, freeze layers."""
+
+    def rate_share(self, task: Task, name: str) -> float:
+        """What a parameter's learning rate is multiplied by."""
+        return task.detector.rate_share(name)
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
         """The labels that the detection loss sees."""

@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from duet_engine.detectors.base import Batch, Detector
@@ -24,12 +25,19 @@ class Ldb(Method):
     caveat = "not one model: it keeps biases and a predictor per task, and picks them for each image"
     keeps_state = True
 
+    class Options(Method.Options):
+        rate_factor: float = Field(10.0, gt=0)
+        """So few parameters need larger steps: they learn at least this many times as fast as the learning rate."""
+
     def prepare(self, task: Task) -> None:
         detector, self.new_rows = task.detector, task.new_rows()
         predictors = detector.predictors()
         for name, parameter in detector.net.named_parameters():
             parameter.requires_grad &= name.endswith("bias") or name.rpartition(".")[0] in predictors
         detector.fix_statistics()
+
+    def rate_share(self, task: Task, name: str) -> float:
+        return max(super().rate_share(task, name), self.options.rate_factor)
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
         return replace(batch, taught=batch.taught & self.new_rows)

@@ -2,25 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from duet_engine.detectors.base import Outputs
-
-
-class _Known(torch.autograd.Function):
-    """A loss whose gradients were worked out with it. For the two that use this, autograd takes three times as long."""
-
-    @staticmethod
-    def forward(context: Any, value: Tensor, gradients: list[Tensor], *inputs: Tensor) -> Tensor:
-        context.gradients = gradients
-        return value.clone()
-
-    @staticmethod
-    def backward(context: Any, incoming: Tensor) -> Any:
-        return None, None, *torch._foreach_mul(context.gradients, incoming)
 
 
 def _upper_quartile(values: Tensor, rounding: str) -> Tensor:
@@ -47,18 +33,13 @@ def box_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
 
     For a detector without bins, a box's four coordinates stand in for one side's bins.
     """
-    with torch.no_grad():
-        log_current, old = (
-            logits.flatten(0, -2).T.contiguous() for logits in (current, old)
-        )  # bins first is far faster
-        log_current = log_current.log_softmax(0)
-        gap, shares = log_current - old.log_softmax(0), log_current.exp_()
-        divergence = (shares * gap).sum(0)
-        variance = (old - old.mean(0)).square_().mean(0)
-        chosen = variance <= _upper_quartile(variance, "down") if masked else torch.ones_like(variance)
-        weights = chosen / chosen.sum()
-        gradient = gap.sub_(divergence).mul_(shares).mul_(weights).T.reshape(current.shape)
-    return _Known.apply(divergence @ weights, [gradient], current)
+    current, old = (logits.flatten(0, -2).T.contiguous() for logits in (current, old))  # bins first is far faster
+    log_current = current.log_softmax(0)
+    divergence = (log_current.exp() * (log_current - old.log_softmax(0))).sum(0)
+    if not masked:
+        return divergence.mean()
+    variance = (old - old.mean(0)).square().mean(0)
+    return _mean_over(divergence, variance <= _upper_quartile(variance, "down"))
 
 
 def distillation(student: Outputs, teacher: Outputs, masked: bool) -> Tensor:
@@ -74,14 +55,8 @@ def directional_consistency(
 
     theta_0 cancels, so this takes theta_t, theta_t-1 and `direction` = theta_t-1 - theta_t-2.
     """
-    with torch.no_grad():
-        products = torch._foreach_sub(list(current), list(previous))
-        torch._foreach_mul_(products, list(direction))
-        against = torch.stack([product.sum() for product in products]).neg()
-        chosen = (against > 0).nonzero()[:, 0].tolist()
-        gradients = [-direction[place] for place in chosen]
-    value = against.relu().sum()
-    return _Known.apply(value, gradients, *(current[place] for place in chosen)) if chosen else value
+    products = torch._foreach_mul(torch._foreach_sub(list(current), list(previous)), list(direction))
+    return torch.stack([product.sum() for product in products]).neg().relu().sum()
 
 
 def stands_out(values: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ class Trainer:
         decay = settings["weight_decay" if task.number == 1 or method.independent else "later_weight_decay"]
         alike = defaultdict(list)
         for name, tensor in learnt.items():
-            alike[task.detector.rate_share(name), decay * (tensor.ndim > 1)].append(tensor)
+            alike[method.rate_share(task, name), decay * (tensor.ndim > 1)].append(tensor)
         groups = [{"params": group, "share": share, "weight_decay": own} for (share, own), group in alike.items()]
         self.optimiser = torch.optim.AdamW(groups, self.rate, fused=True)
         self.scaler = torch.GradScaler(task.device.type, enabled=task.dtype == torch.float16)

@@ -14,13 +14,12 @@ components:
     - {name: duet, label: with-dc}
 
 plus-components:
-  about: DuET+ without each of its parts, and with distillation
+  about: DuET+ without each of its parts
   methods:
     - duet-plus
     - {name: duet-plus, label: no-protection, protect: false}
     - {name: duet-plus, label: no-merge, old_share: 0}
     - {name: duet-plus, label: no-refit, refit: false}
-    - {name: duet-plus, label: with-distillation, distill_weight: 1}
 
 merge-rules:
   about: Merge rules with and without directional consistency (Table S2)

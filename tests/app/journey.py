@@ -1,6 +1,7 @@
 """A new user's whole job, with the X server's own mouse and keyboard (xdotool).
 
 `python -m tests.app.journey DATASETS WORKSPACE OUT SETTINGS_JSON` needs a display. It leaves screenshots in OUT.
+With `"everything": true` it also exports a model, a report, an archive and a figure.
 """
 
 import json
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, QTimer, QUrl
 from PySide6.QtGui import QDrag
-from PySide6.QtWidgets import QApplication, QLabel, QPushButton
+from PySide6.QtWidgets import QApplication, QFileDialog, QLabel, QPushButton
 
 from app.window import Window, application
 from duet_engine.report.curves import ESTIMATE
@@ -78,6 +79,34 @@ def fill(field, text):
     yield xdotool("key", "Return")
 
 
+def button_named(parent, text):
+    return next(item for item in parent.findChildren(QPushButton) if item.text().startswith(text))
+
+
+def save_as(file):
+    """The suffix is left for the dialog to add."""
+    yield lambda: isinstance(QApplication.activeModalWidget(), QFileDialog)
+    QApplication.activeModalWidget().activateWindow()
+    yield lambda: QApplication.activeModalWidget().isActiveWindow()
+    yield xdotool("key", "ctrl+a")
+    yield xdotool("type", str(file.with_suffix("")))
+    yield xdotool("key", "Return")
+    yield file.exists
+
+
+def export(button, entry, file, answer=None):
+    yield click(at(button))
+    menu = button.menu()
+    action = next(action for action in menu.actions() if action.text().startswith(entry))
+    yield click(menu.mapToGlobal(menu.actionGeometry(action).center()).toTuple())
+    if answer:
+        yield QApplication.activeModalWidget
+        yield xdotool("sleep", 0.3)
+        QApplication.activeModalWidget().grab().save(f"{file}.png")
+        yield click(at(button_named(QApplication.activeModalWidget(), answer)))
+    yield from save_as(file)
+
+
 def journey(window, datasets, out, settings):
     session, draft = window.session, window.session.draft
 
@@ -93,7 +122,7 @@ def journey(window, datasets, out, settings):
     window.activateWindow()
     yield lambda: len(session.library.domains) == 2 and not session.busy
     shot("data")
-    yield click(at(next(item for item in window.findChildren(QPushButton) if item.text() == "Build a sequence")))
+    yield click(at(button_named(window, "Build a sequence")))
 
     build = window.views["Build"]
     domains, classes, cards = build.palettes.domains, build.palettes.classes, build.cards.cards
@@ -125,6 +154,8 @@ def journey(window, datasets, out, settings):
         yield xdotool("key", "Return")
     for name, value in settings["training"].items():
         yield from fill(build.training.form.fields[name], value)
+    if "seeds" in settings:
+        yield from fill(build.training.seeds, settings["seeds"])
     yield lambda: build.start.isEnabled() and not session.busy
     shot("build")
     yield click(at(build.start))
@@ -154,17 +185,16 @@ def journey(window, datasets, out, settings):
 
     yield click(at(window.rail["Results"]))
     yield lambda: window.views["Results"].table.model.rows
-    yield click(at(window.views["Results"].export))
-    menu = window.views["Results"].export.menu()
-    yield click(menu.mapToGlobal(menu.actionGeometry(menu.actions()[0]).center()).toTuple())
-    yield QApplication.activeModalWidget
-    QApplication.activeModalWidget().activateWindow()
-    yield lambda: QApplication.activeModalWidget().isActiveWindow()
-    yield xdotool("key", "ctrl+a")
-    yield xdotool("type", str(out / "table"))
-    yield xdotool("key", "Return")
-    yield (out / "table.tex").exists
+    yield from export(window.views["Results"].export, "Table as", out / "table.tex")
+    if settings.get("everything"):
+        yield from export(window.views["Results"].export, "Model", out / "model.pt", "Export…")
+        yield from export(window.views["Results"].export, "Report", out / "report.html", "With images")
+        yield from export(window.views["Results"].export, "Archive", out / "archive.zip", "Without weights")
     shot("results")
+    if settings.get("everything"):
+        yield click(at(window.rail["Curves"]))
+        yield click(at(button_named(window.views["Curves"], "Export")))
+        yield from save_as(out / "curves.pdf")
     assert not window.banner.isVisible(), window.error.text()
 
 

@@ -15,7 +15,7 @@ def test_import_build_run_watch_compare_and_export_with_a_real_mouse(scenes, tmp
     settings = {
         "tasks": [{"domain": "day", "classes": ["car", "person"]}, {"domain": "night", "classes": ["bicycle", "bus"]}],
         "detector": {},
-        "training": {"epochs": 40, "image_size": 64, "batch_size": 16},
+        "training": {"epochs": 30, "image_size": 64, "batch_size": 16},
     }
     command = [
         sys.executable,

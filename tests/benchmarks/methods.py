@@ -13,7 +13,7 @@ from duet_engine.spec.files import document_of, load_experiment
 from duet_engine.spec.presets import with_study
 from duet_engine.store.workspace import Workspace
 
-REPEATED = ["finetune", "lwf", "erd", "duet", "joint"]
+REPEATED = ["finetune", "lwf", "erd", "duet", "duet-plus", "joint"]
 
 
 def main(file, folder):
@@ -32,6 +32,7 @@ def main(file, folder):
     plan, every = scored(with_study(given, "baselines"))
     show(costs_table(workspace, plan))
     show(results_table([scored(with_study(given, "components"))], DEFAULT), 6)
+    show(results_table([scored(with_study(given, "plus-components"))], DEFAULT), 6)
     _, repeated = scored(given | {"name": f"{given['name']}-seeds", "methods": REPEATED, "seeds": [0, 1, 2]})
     show(
         results_table([(plan, repeated + [result for result in every if result.run.label not in REPEATED])], DEFAULT), 6

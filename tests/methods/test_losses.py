@@ -51,7 +51,7 @@ def test_directional_consistency_and_its_gradient():
     loss = losses.directional_consistency([against, along], previous, direction)
     loss.backward()
     assert loss.item() == 3  # the dot products are -3 and +1, and one tensor does not make up for another
-    assert (against.grad.tolist(), along.grad) == ([-1, -2], None)
+    assert (against.grad.tolist(), along.grad.tolist()) == ([-1, -2], [0, 0])
 
 
 def test_erd_selects_per_image_and_its_gradient():
