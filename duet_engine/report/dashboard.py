@@ -5,7 +5,7 @@ from typing import Any
 
 from duet_engine.metrics.indices import INDICES
 from duet_engine.metrics.protocol import DEFAULT, Protocol
-from duet_engine.report import curves
+from duet_engine.report import curves, palette
 from duet_engine.report.curves import Chart
 from duet_engine.report.progress import Tracker
 from duet_engine.report.scores import RunResult, Scorer, results
@@ -56,7 +56,7 @@ class Dashboard:
                 "sweeps": curves.sweep_charts(found, INDICES),
             }
             names = [*self.plan.labels, *(name for chart in charts["sweeps"] for name in chart.lines)]
-            colours = curves.colours(list(dict.fromkeys(names)))
+            colours = palette.colours(list(dict.fromkeys(names)))
             self._snapshot = Snapshot(self.plan, self._protocol, found, charts, colours, dict(tracker.summaries))
             self._reports = reports
         return self._snapshot

@@ -18,7 +18,7 @@ from duet_engine.data.pixels import load_rgb
 from duet_engine.errors import UserError
 from duet_engine.files import write_bytes
 from duet_engine.plan.hardware import cores
-from duet_engine.report.curves import COLOURS
+from duet_engine.report.palette import COLOURS
 from duet_engine.store.workspace import Workspace
 from duet_engine.training.answering import Answering
 from duet_engine.training.devices import probe, use_threads

@@ -28,7 +28,7 @@ from app.widgets.basics import (
 )
 from app.widgets.dialogs import ask, choose_file
 from app.widgets.options_form import OptionsForm, assign
-from duet_engine.report.curves import colours
+from duet_engine.report.palette import colours
 from duet_engine.spec.catalogue import plugin_folder
 from duet_engine.spec.presets import studies
 
