@@ -94,7 +94,12 @@ def test_a_video_gives_the_detections_of_its_frames(finished, scenes, tmp_path):
     writer.release()
     video, stills = (
         api.predict(
-            "small", "duet", tmp_path / place, confidence=0.005, to=tmp_path / f"out {place}", workspace=finished.path
+            "small",
+            "finetune",
+            tmp_path / place,
+            confidence=0.005,
+            to=tmp_path / f"out {place}",
+            workspace=finished.path,
         )
         for place in ("v.avi", "stills")
     )

@@ -58,7 +58,7 @@ def fitted(given):
     for layer in detector.modules():
         layer.momentum = 0.3  # so that batch norms' statistics keep up with so few steps
     rate, steps = (
-        (0.004, 40) if given.name.startswith("yolo") else (0.003, {"vitdet": 50, "detr": 250}.get(given.name, 100))
+        (0.004, 60) if given.name.startswith("yolo") else (0.003, {"vitdet": 50, "detr": 250}.get(given.name, 100))
     )
     optimiser = torch.optim.Adam([tensor for tensor in detector.parameters() if tensor.requires_grad], rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
@@ -96,9 +96,11 @@ def test_features_give_the_logits_and_targets_lie_on_the_objects(fitted):
 def test_growing_the_head_keeps_old_logits(fitted):
     grown = copy.deepcopy(fitted)
     grown.set_classes([*fitted.classes, "new"])
+    for name in grown.class_rows():
+        if name.endswith("enc_score_head.bias"):  # RT-DETR selects queries by these; a fresh row may select others
+            grown.net.get_parameter(name).data[-1] = -100
     before, after = fitted(IMAGES), grown(IMAGES)
-    best = before.logits.amax(1)  # RT-DETR's fresh row may change which of its weakest queries it selects
-    assert torch.allclose(after.logits[..., :3].amax(1), best, atol=0.02 if "Rt" in type(fitted).__name__ else 1e-5)
+    assert torch.allclose(after.logits[..., :3], before.logits, atol=1e-4)
     assert grown.scores(after.logits)[..., 3].median() < 0.05
 
 
@@ -195,7 +197,7 @@ def test_every_export_passes_its_check_and_a_wrong_one_would_not(given, fitted, 
             assert again.classes == fitted.classes and torch.equal(again(IMAGES).logits, fitted(IMAGES).logits)
     outputs = fitted(IMAGES)
     with pytest.raises(UserError, match="differ from ours"):
-        fitted.require_same(fitted.scores(outputs.logits).flip(2), fitted.boxes(outputs), IMAGES, tmp_path)
+        fitted.require_same(fitted.scores(outputs.logits), fitted.boxes(outputs) + 0.5, IMAGES, tmp_path)
 
 
 def test_weights_of_another_architecture_are_refused(given):

@@ -130,14 +130,17 @@ def test_ldb_trains_only_biases_and_predictors_and_picks_the_model_of_the_neares
     assert {name for name in changed if not name.endswith("bias")} == {
         f"model.23.cv{tower}.{level}.2.weight" for tower in (2, 3) for level in range(3)
     }
-    steps, images = plan.pick("ldb")[0].steps[:2], workspace.record("small").images(plan.tests["night"])
-    means = torch.stack([load_tensors(workspace.stage(step.finish).state)[0]["mean"] for step in steps])
-    model = load_detector(workspace.stage(steps[0].model).weights).frozen(torch.float32)
-    found = Boxes.load(workspace.stage(steps[1].predictions["night"]).predictions)[0].only(["bus", "bicycle"])
-    for rows, batch in as_tested(Pixels(images, 96), torch.device("cpu")):
-        to_first, to_second = torch.cdist(model(batch).scene.mean((2, 3)), means).T
-        clear = ((to_first - to_second).abs() > 0.05 * to_first).numpy()  # the stage itself may have used bf16
-        assert (np.isin(rows, found.image) == (to_second < to_first).numpy())[clear].all() and clear.any()
+    run, sent_back, answered = plan.pick("ldb")[0], 0, 0
+    means = torch.stack([load_tensors(workspace.stage(step.finish).state)[0]["mean"] for step in run.steps[:2]])
+    model = load_detector(workspace.stage(run.steps[0].model).weights)
+    model = model.frozen(torch.bfloat16 if run.settings["precision"] == "bf16" else torch.float32)
+    for domain, stage in run.steps[1].predictions.items():
+        found = Boxes.load(workspace.stage(stage).predictions)[0].only(["bus", "bicycle"])
+        for rows, batch in as_tested(Pixels(workspace.record("small").images(plan.tests[domain]), 96), model.device):
+            to_first, to_second = torch.cdist(model(batch).scene.float().mean((2, 3)), means).T
+            assert not np.isin(rows[(to_first < 0.99 * to_second).numpy()], found.image).any()
+            sent_back, answered = sent_back + (to_first < 0.99 * to_second).sum(), answered + len(found)
+    assert sent_back > 0 and answered > 0
 
 
 def test_duet_plus_merges_damped_weights_and_keeps_only_statistics(run):

@@ -102,7 +102,7 @@ def test_every_sequence_plans_the_papers_references(paper, tmp_path, name):
 @pytest.mark.parametrize(
     ("study", "trainings"),
     [
-        ("baselines", 6),
+        ("baselines", 9),
         ("components", 4),
         ("merge-rules", 2),
         ("losses", 3),
