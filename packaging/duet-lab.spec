@@ -19,6 +19,7 @@ hidden = [*collect_submodules("duet_engine"), *collect_submodules("app")]
 hidden += [f"matplotlib.backends.backend_{kind}" for kind in ("agg", "pdf", "svg")]
 if find_spec("transformers"):
     hidden += [name for model in MODELS for name in collect_submodules(f"transformers.models.{model}")] + ["timm"]
+    data += collect_data_files("kernels")
 
 analysis = Analysis(
     [str(ROOT / "packaging" / "bundle.py")],

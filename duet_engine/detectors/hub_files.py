@@ -28,8 +28,14 @@ def normalised(images: Tensor, colours: dict[str, list[float]]) -> Tensor:
     return ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
 
 
+def _inert(stored: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys by which a configuration can name code to load."""
+    kept = {key: value for key, value in stored.items() if "_implementation" not in str(key) and key != "auto_map"}
+    return {key: _inert(value) if isinstance(value, dict) else value for key, value in kept.items()}
+
+
 def configuration(stored: dict[str, Any]) -> Any:
-    return library().CONFIG_MAPPING[stored["model_type"]].from_dict(stored)
+    return library().CONFIG_MAPPING[stored["model_type"]].from_dict(_inert(stored))
 
 
 def read_model(
@@ -42,7 +48,11 @@ def read_model(
         raise UserError(f"{folder} holds a {kind} model, but {name} starts from {' or '.join(kinds)} weights")
     try:
         model, report = getattr(library(), kinds[kind]).from_pretrained(
-            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **changes
+            folder,
+            config=configuration(stored | changes),
+            use_safetensors=True,
+            dtype=torch.float32,
+            output_loading_info=True,
         )
     except Exception as error:  # a damaged folder can fail in any way
         raise UserError(f"{folder} does not load as {name} weights: {str(error).strip().splitlines()[0]}") from None
