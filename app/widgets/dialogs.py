@@ -15,9 +15,7 @@ def ask(parent: QWidget, question: str, detail: str, answers: Sequence[str]) -> 
     box = QMessageBox(QMessageBox.Icon.NoIcon, "DuET Lab", f"{question}\n\n{detail}".strip(), parent=parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     buttons = {box.addButton(answer, QMessageBox.ButtonRole.AcceptRole): answer for answer in answers}
-    box.setDefaultButton(
-        box.addButton(QMessageBox.StandardButton.Cancel if answers else QMessageBox.StandardButton.Close)
-    )
+    box.setDefaultButton(box.addButton("Cancel" if answers else "Close", QMessageBox.ButtonRole.RejectRole))
     box.exec()
     box.deleteLater()
     return buttons.get(box.clickedButton())  # type: ignore[call-overload]
