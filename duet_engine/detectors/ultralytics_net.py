@@ -89,7 +89,8 @@ class UltralyticsNet(Detector, ABC):
         seen: dict[int, Tensor] = {}
         for layer in self._layers:
             if layer.f != -1:
-                x = seen[layer.f] if isinstance(layer.f, int) else [x if at == -1 else seen[at] for at in layer.f]
+                seen[layer.i - 1] = x  # a negative source counts back from this layer
+                x = seen[layer.f % layer.i] if isinstance(layer.f, int) else [seen[at % layer.i] for at in layer.f]
             if layer is not self.head:
                 x = layer(x)
             if layer.i in self._kept or layer.i == self._last_of_backbone:
