@@ -47,7 +47,7 @@ class VitDet(SoftmaxHead):
 
     variants = {
         "vitdet": {
-            "parameters": 27.0,
+            "parameters": 30.9,
             "gflops": 128.0,
             "hub": "facebook/dinov2-small",
             "megabytes": 88,
