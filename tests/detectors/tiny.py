@@ -11,7 +11,7 @@ NAMES = ("yolo11n", "yolov8n", "yolo26n", "rtdetr-l", "detr", "deformable-detr",
 _RTDETR = {
     "nc": 80,
     "backbone": [[-1, 1, "HGStem", [8, 16]], *([-1, 1, "Conv", [32, 3, 2]] for _ in range(3))],
-    "head": [[-1, 1, "AIFI", [64, 2]], [[1, -3, -1], 1, "RTDETRDecoder", ["nc", 32, 20, 2, 2, 2, 64]]],
+    "head": [[-1, 1, "AIFI", [64, 2]], [[1, -3, 4], 1, "RTDETRDecoder", ["nc", 32, 20, 2, 2, 2, 64]]],
 }
 _DETR = {
     "d_model": 32,
