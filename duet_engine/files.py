@@ -12,6 +12,7 @@ from typing import IO, Any
 from duet_engine.errors import UserError
 
 MAX_JSON_BYTES = 2 * 1024**3
+DIGEST = "[0-9a-f]{20}"  # the pattern of `digest`, and so of a stage's or an image set's name
 MODEL_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")  # the last is optional
 
 
@@ -39,6 +40,11 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, json.dumps(value).encode())
+
+
+def is_occupied(path: Path) -> bool:
+    """Whether `path` is anything but a new or empty folder."""
+    return path.exists() and (path.is_file() or any(path.iterdir()))
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -43,6 +43,10 @@ class Batch:
         """batch x most boxes: which are not padding."""
         return self.boxes.sum(2) > 0
 
+    def teaching(self, rows: Tensor) -> "Batch":
+        """With no class outside the mask `rows` taught as background."""
+        return replace(self, taught=self.taught & rows)
+
     def pin_memory(self) -> "Batch":
         return Batch(*(tensor.pin_memory() for tensor in vars(self).values()))
 

@@ -14,7 +14,7 @@ from torchvision.ops import sigmoid_focal_loss
 from duet_engine.data.boxes import unique_names
 from duet_engine.detectors.base import Batch, Outputs, Weights
 from duet_engine.detectors.fused import FixedNorm, swap
-from duet_engine.detectors.hub_files import configuration, library, normalised, read_model, write_model
+from duet_engine.detectors.hub_files import HubNet, configuration, library, normalised, read_model, write_model
 from duet_engine.detectors.queries import (
     FOCAL_ALPHA,
     FOCAL_GAMMA,
@@ -47,15 +47,13 @@ CLASS_GAIN = 5  # DETR's is 1, at which the box losses leave new classes unlearn
 _DECODING = ("model.decoder.", "model.query_position_embeddings.", "model.reference_points.")
 
 
-class _HubDetr(QueryDetector, ABC):
+class _HubDetr(HubNet, QueryDetector, ABC):
     """`net` has the library's `model`, and one `rows` and one `box` head whatever the library ties or repeats."""
 
     kind: ClassVar[tuple[str, str]]  # the library's model type and class
-    net: Any
 
     def __init__(self, stock: Any, shape: dict[str, Any]) -> None:
-        super().__init__()
-        self._shape, self.net = shape, nn.Module()
+        super().__init__(shape)
         self.net.model = stock.model
         self._take_heads(stock)
         for kind in {type(layer) for layer in stock.modules() if hasattr(layer, "running_var")}:
@@ -90,13 +88,6 @@ class _HubDetr(QueryDetector, ABC):
         detector = cls(stock, shape).train()
         detector.set_classes(unique_names(detector.classes))  # COCO's unused ids are all called N/A
         return detector
-
-    @property
-    def shape(self) -> dict[str, Any]:
-        return self._shape
-
-    def class_layers(self) -> list[str]:
-        return ["rows"]
 
     def predictors(self) -> list[str]:
         return ["rows", "box.layers.2", *["background"] * isinstance(self, SoftmaxHead)]

@@ -1,18 +1,37 @@
 """Model folders of the transformers library, which is imported only when one is needed."""
 
-import shutil
 import tempfile
+from abc import ABC
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from duet_engine.detectors.base import Detector
 from duet_engine.errors import UserError
 from duet_engine.files import read_json, write_bytes, write_json
 
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+
+
+class HubNet(Detector, ABC):
+    """A detector that starts from a model's folder. Its one class layer is `net.rows`."""
+
+    net: Any
+
+    def __init__(self, shape: dict[str, Any]) -> None:
+        """`shape` is the one that `read_model` gives."""
+        super().__init__()
+        self._shape, self.net = shape, nn.Module()
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        return self._shape
+
+    def class_layers(self) -> list[str]:
+        return ["rows"]
 
 
 def library() -> Any:
@@ -66,12 +85,10 @@ def read_model(
 
 def write_model(model: Any, folder: Path, processor: dict[str, Any], check: Callable[[Any], None]) -> None:
     """It is put in place only after transformers has loaded it and `check` has passed that model."""
-    scratch = Path(tempfile.mkdtemp())
-    try:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
         model.save_pretrained(scratch)
         write_json(scratch / "preprocessor_config.json", processor)
         check(library().AutoModelForObjectDetection.from_pretrained(scratch).eval())
         for file in scratch.iterdir():
             write_bytes(folder / file.name, file.read_bytes())
-    finally:
-        shutil.rmtree(scratch)

@@ -14,7 +14,7 @@ from torchvision.models.detection.rpn import concat_box_prediction_layers
 from torchvision.ops import MultiScaleRoIAlign
 
 from duet_engine.detectors.base import Batch, Outputs
-from duet_engine.detectors.hub_files import configuration, library, normalised, read_model
+from duet_engine.detectors.hub_files import HubNet, configuration, library, normalised, read_model
 from duet_engine.detectors.softmax import SoftmaxHead, masked_cross_entropy
 
 _KINDS = {"dinov2": "Dinov2Model", "vit": "ViTModel"}
@@ -42,7 +42,7 @@ def _padded(parts: list[Tensor], length: int, value: float) -> Tensor:
     return torch.stack([torch.cat([part, part.new_full((length, *part.shape[1:]), value)])[:length] for part in parts])
 
 
-class VitDet(SoftmaxHead):
+class VitDet(HubNet, SoftmaxHead):
     """Box regression is the same for every class, so that a class is one row."""
 
     variants = {
@@ -58,11 +58,10 @@ class VitDet(SoftmaxHead):
         }
     }
     stretches = True
-    net: Any
 
     def __init__(self, vit: Any, shape: dict[str, Any], classes: Sequence[str]) -> None:
-        super().__init__()
-        self._shape, self.net, channels = shape, nn.Module(), vit.config.hidden_size
+        super().__init__(shape)
+        channels = vit.config.hidden_size
         vit.pooler = vit.embeddings.mask_token = None
         width = min(channels // 3, 256)
         pyramid: Any = nn.ModuleList(_level(channels, width, scale) for scale in _SCALES)
@@ -96,13 +95,6 @@ class VitDet(SoftmaxHead):
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             return cls(vit, shape, []).train()
-
-    @property
-    def shape(self) -> dict[str, Any]:
-        return self._shape
-
-    def class_layers(self) -> list[str]:
-        return ["rows"]
 
     def predictors(self) -> list[str]:
         return ["rows", "background", "box", "rpn.head.cls_logits", "rpn.head.bbox_pred"]

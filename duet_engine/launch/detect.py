@@ -9,7 +9,7 @@ from typing import Any
 from duet_engine.data.imageset import ImageSet
 from duet_engine.data.unlabelled import unlabelled
 from duet_engine.errors import UserError
-from duet_engine.files import write_json
+from duet_engine.files import is_occupied, write_json
 from duet_engine.processes import ask
 from duet_engine.store.workspace import Workspace
 
@@ -55,7 +55,7 @@ def predict(
     is_video = any(place.suffix.lower() in VIDEO_SUFFIXES and place.is_file() for place in places)
     if is_video and len(places) > 1:
         raise UserError("give one video at a time, without images")
-    if to and to.exists() and (to.is_file() or any(to.iterdir())):
+    if to and is_occupied(to):
         raise UserError(f"{to} already exists; the drawn copies need a new or empty folder")
     source = places[0].absolute() if is_video else unlabelled(places)
     drawn = [to.absolute() / copy for copy in _copies(source)] if to else []

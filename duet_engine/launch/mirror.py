@@ -12,14 +12,14 @@ from typing import IO
 
 from duet_engine.data.imageset import ImageSet
 from duet_engine.errors import UserError
-from duet_engine.files import write_bytes, write_json
+from duet_engine.files import DIGEST, write_bytes, write_json
 from duet_engine.store.plan import Plan
 from duet_engine.store.record import Record, Status
 from duet_engine.store.workspace import Workspace
 
 Held = dict[str, int]  # how many bytes of each file the near side has; for the plan, its modification time
-_STAGE_FILE = re.compile(r"([0-9a-f]{20})/(events\.jsonl|predictions\.npz|done\.json)")
-_DATA_FILE = re.compile(r"data/([0-9a-f]{20})\.npz")
+_STAGE_FILE = re.compile(rf"({DIGEST})/(events\.jsonl|predictions\.npz|done\.json)")
+_DATA_FILE = re.compile(rf"data/({DIGEST})\.npz")
 
 
 def pack(workspace: Workspace, name: str, held: Held, out: IO[bytes]) -> None:

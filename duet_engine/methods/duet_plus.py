@@ -2,7 +2,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import islice
 
 import torch
@@ -35,7 +34,7 @@ def _survey(task: Task) -> tuple[Weights, dict[str, Rows]]:
     with subspaces.recording(detector) as grams:
         for number, batch in enumerate(_surveyed(task)):
             outputs = task.forward(batch)
-            terms = detector.loss(outputs, replace(batch, taught=batch.taught & own))
+            terms = detector.loss(outputs, batch.teaching(own))
             (torch.stack(list(terms.values())).sum() * _GRADIENT_SCALE).backward()
             for name, rows in refit.sample_rows(detector, outputs, batch, own, number * _SURVEY_BATCH).items():
                 parts[name].append(rows)
@@ -77,17 +76,17 @@ class Protected(Method):
             self.teacher = task.frozen(task.model(task.number - 1))
         if not self.options.protect:
             return
-        grams = _earlier(task) or _stand_in(task)
+        grams, class_rows = _earlier(task) or _stand_in(task), detector.class_rows()
         dtype = task.dtype if task.dtype == torch.bfloat16 else torch.float32
         for name, parameter in detector.net.named_parameters():
             if sides := subspaces.dampers(grams, name):
                 self.dampers[parameter] = {side: matrix.to(task.device, dtype) for side, matrix in sides.items()}
-            elif name not in detector.class_rows():
+            elif name not in class_rows:
                 parameter.requires_grad_(False)
         detector.train().fix_statistics()
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
-        return replace(batch, taught=batch.taught & self.new_rows)
+        return batch.teaching(self.new_rows)
 
     def extra_loss(self, task: Task, batch: Batch, outputs: Outputs) -> dict[str, Tensor]:
         if not self.distill_weight:

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -31,7 +29,7 @@ class Erd(Method):
         self.teacher, self.new_rows = task.frozen(task.model(task.number - 1)), task.new_rows()
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
-        return replace(batch, taught=batch.taught & self.new_rows)
+        return batch.teaching(self.new_rows)
 
     def extra_loss(self, task: Task, batch: Batch, outputs: Outputs) -> dict[str, Tensor]:
         old, options = self.teacher.beside(batch.images, outputs), self.options

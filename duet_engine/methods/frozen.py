@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duet_engine.detectors.base import Batch, Detector
 from duet_engine.methods.base import Method
@@ -19,7 +18,7 @@ class Frozen(Method):
             task.detector.net.get_submodule(name.rpartition(".")[0]).eval()  # batch-norm statistics too
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
-        return replace(batch, taught=batch.taught & self.new_rows)
+        return batch.teaching(self.new_rows)
 
     def experts(self, task: Task) -> Iterator[Detector]:
         return (task.model(number) for number in range(1, task.number + 1))

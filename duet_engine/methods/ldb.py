@@ -1,5 +1,4 @@
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import torch
 from pydantic import Field
@@ -40,7 +39,7 @@ class Ldb(Method):
         return max(super().rate_share(task, name), self.options.rate_factor)
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
-        return replace(batch, taught=batch.taught & self.new_rows)
+        return batch.teaching(self.new_rows)
 
     def finish(self, task: Task) -> None:
         first = task.frozen(task.model(1) if task.number > 1 else task.detector)

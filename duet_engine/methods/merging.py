@@ -36,7 +36,8 @@ def geometry(detector: Detector, theta_0: Weights, old: Weights, new: Weights) -
     shared, merged = list(detector.shared_parameters()), detector.weights()
     models = {name: flat(weights, shared) for name, weights in (("old", old), ("new", new), ("merged", merged))}
     pairs = (("old", "new"), ("merged", "old"), ("merged", "new"))
-    return {f"{a} to {b}": arithmetic.compare(models[a], models[b], flat(theta_0, shared)) for a, b in pairs}
+    origin = flat(theta_0, shared)
+    return {f"{a} to {b}": arithmetic.compare(models[a], models[b], origin) for a, b in pairs}
 
 
 class Merging(Distilled):

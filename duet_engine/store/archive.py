@@ -12,7 +12,7 @@ from pathlib import Path
 
 from duet_engine import __version__
 from duet_engine.errors import UserError
-from duet_engine.files import atomic, check_format, write_bytes, write_json
+from duet_engine.files import DIGEST, atomic, check_format, write_bytes, write_json
 from duet_engine.spec.experiment import folder_name
 from duet_engine.spec.files import to_yaml
 from duet_engine.store.plan import Plan
@@ -23,7 +23,7 @@ from duet_engine.yamlfile import read_yaml
 
 FORMAT = 1
 MAX_BYTES = 200 * 1024**3
-_HEADER, _ID = "archive.json", "[0-9a-f]{20}"
+_HEADER = "archive.json"
 _STAGE_FILES = (
     "stage.json",
     "events.jsonl",
@@ -33,7 +33,8 @@ _STAGE_FILES = (
     "done.json",
 )
 _MEMBER = re.compile(
-    rf"experiment/(experiment\.yaml|plan\.json|data/{_ID}\.npz)|stages/{_ID}/({'|'.join(map(re.escape, _STAGE_FILES))})"
+    rf"experiment/(experiment\.yaml|plan\.json|data/{DIGEST}\.npz)"
+    rf"|stages/{DIGEST}/({'|'.join(map(re.escape, _STAGE_FILES))})"
 )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from duet_engine.errors import UserError, unknown
+from duet_engine.files import DIGEST
 from duet_engine.metrics.cells import Cell, Subset
 
 
@@ -88,7 +89,7 @@ class Plan:
         names += [name for step in steps for name in (step.train, step.finish, step.model) if name]
         names += [name for step in steps for name in (*step.predictions.values(), *step.before_merge.values())]
         names += [name for run in self.runs for name in run.references]
-        return all(re.fullmatch("[0-9a-f]{20}", name) for name in names)
+        return all(re.fullmatch(DIGEST, name) for name in names)
 
     @property
     def labels(self) -> list[str]:
