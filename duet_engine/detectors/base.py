@@ -47,9 +47,6 @@ class Batch:
         """With no class outside the mask `rows` taught as background."""
         return replace(self, taught=self.taught & rows)
 
-    def pin_memory(self) -> "Batch":
-        return Batch(*(tensor.pin_memory() for tensor in vars(self).values()))
-
     def to(self, device: torch.device) -> "Batch":
         moved = Batch(*(tensor.to(device, non_blocking=device.type == "cuda") for tensor in vars(self).values()))
         return replace(moved, images=unit_range(moved.images))
@@ -73,6 +70,7 @@ class Detector(nn.Module, ABC):
     variants: ClassVar[dict[str, dict[str, Any]]]  # the fields of `DetectorInfo`, by name
     stretches: ClassVar[bool] = False  # images are stretched to a square, not padded
     suppresses: ClassVar[bool] = True  # it finds an object several times, so its detections need NMS
+    replays: ClassVar[bool] = False  # `run` and `beside` suit a `Replay`, and never wait for the device
     clip_norm: ClassVar[float] = 10.0
 
     net: nn.Module

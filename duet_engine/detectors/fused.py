@@ -1,32 +1,26 @@
-"""Convolution, batch norm and SiLU as one block. In torch the last two take as long as the first on a CPU."""
+"""Convolution, batch norm and SiLU as one block. In torch the last two take as long as the first."""
 
-import math
+import os
+import shutil
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from duet_engine.detectors import kernels
-
-_WIDTH = 256  # rows are widened to about this many elements, so that few channels still fill a vector
-
 
 @cache
-def _layout(pixels: int, channels: int) -> tuple[int, int, int]:
-    across = math.gcd(pixels, 2 ** math.ceil(math.log2(max(_WIDTH / channels, 1))))
-    rows = pixels // across
-    parts = math.gcd(rows, 2 ** min(int(math.log2(max(rows // 32, 1))), 6))
-    return parts, rows // parts, across * channels
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    """A channels-last tensor's memory, shaped for the kernels."""
-    plain = tensor.detach().permute(0, 2, 3, 1)
-    plain = plain.view(torch.uint16) if tensor.dtype == torch.bfloat16 else plain
-    return plain.numpy().reshape(_layout(tensor.numel() // tensor.shape[1], tensor.shape[1]))
+def kernels(device: torch.device) -> Any:
+    """The module of kernels for a device, or None. Triton needs Ampere or later, and a C compiler."""
+    if device.type == "cpu":
+        return import_module("duet_engine.detectors.cpu_kernels")
+    suits = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    if suits and find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return import_module("duet_engine.detectors.gpu_kernels")
+    return None
 
 
 def _packed(tensor: Tensor) -> Tensor:
@@ -39,18 +33,13 @@ class NormActivate(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, gamma: Tensor, beta: Tensor, norm: Any) -> Tensor:
         x = _packed(x)
-        y = torch.empty_like(x)
-        vectors = (vector.detach().numpy() for vector in (gamma, beta, norm.running_mean, norm.running_var))
-        context.tiled = kernels.forward(_array(x), _array(y), *vectors, norm.momentum, norm.eps)
+        y, context.kept = kernels(x.device).normalise(x, norm)
         context.save_for_backward(x)
         return y
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> Any:
-        (x,) = context.saved_tensors
-        dx, (d_gamma, d_beta) = torch.empty_like(x), np.empty((2, x.shape[1]), np.float32)
-        kernels.backward(_array(x), _array(_packed(dy)), _array(dx), context.tiled, d_gamma, d_beta)
-        return dx, torch.from_numpy(d_gamma), torch.from_numpy(d_beta), None
+        return *kernels(dy.device).through_normalise(*context.saved_tensors, dy, context.kept), None
 
 
 class FixedNormActivate(torch.autograd.Function):
@@ -58,21 +47,14 @@ class FixedNormActivate(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, norm: Any) -> Tensor:
-        x = _packed(x)
-        y, source = torch.empty_like(x), _array(x)
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        affine = torch.stack([scale, norm.bias - norm.running_mean * scale])
-        context.tiled = affine.repeat(1, source.shape[2] // x.shape[1]).numpy()
-        kernels.activate(source, *context.tiled, _array(y))
+        x, scale = _packed(x), norm.weight * (norm.running_var + norm.eps).rsqrt()
+        context.vectors = torch.stack([scale, norm.bias - norm.running_mean * scale])
         context.save_for_backward(x)
-        return y
+        return kernels(x.device).activate(x, context.vectors)
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> Any:
-        (x,) = context.saved_tensors
-        dx = torch.empty_like(x)
-        kernels.through_fixed(_array(x), _array(_packed(dy)), *context.tiled, _array(dx))
-        return dx, None
+        return kernels(dy.device).through_activate(*context.saved_tensors, dy, context.vectors), None
 
 
 class Block(nn.Module):
@@ -84,7 +66,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(x)
-        if x.is_cpu and isinstance(self.act, nn.SiLU):
+        if isinstance(self.act, nn.SiLU) and kernels(x.device):
             if self.bn.training:
                 return NormActivate.apply(x, self.bn.weight, self.bn.bias, self.bn)
             if x.requires_grad and not self.bn.bias.requires_grad:
@@ -98,21 +80,17 @@ class FrozenBlock(nn.Module):
     def __init__(self, block: Block) -> None:
         super().__init__()
         self.conv, self.act = nn.utils.fuse_conv_bn_eval(block.conv.eval(), block.bn.eval()), block.act
-        self._shift = self.conv.get_parameter("bias").detach().cpu().numpy().copy()
-        self._tiled: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        shift = self.conv.get_parameter("bias").detach()
+        self._vectors = torch.stack([torch.ones_like(shift), shift])  # no buffer, or it would be cast with the rest
 
     def forward(self, x: Tensor) -> Tensor:
         conv = self.conv
-        if not (x.is_cpu and isinstance(self.act, nn.SiLU)):
+        if not (isinstance(self.act, nn.SiLU) and kernels(x.device)):
             return self.act(conv(x))
+        if self._vectors.device != x.device:
+            self._vectors = self._vectors.to(x.device)
         x = _packed(functional.conv2d(x, conv.weight, None, conv.stride, conv.padding, conv.dilation, conv.groups))
-        y = torch.empty_like(x)
-        source = _array(x)
-        width = source.shape[2]
-        if width not in self._tiled:
-            self._tiled[width] = np.ones(width, np.float32), np.resize(self._shift, width)
-        kernels.activate(source, *self._tiled[width], _array(y))
-        return y
+        return kernels(x.device).activate(x, self._vectors)
 
 
 class FixedNorm(nn.Module):
@@ -126,6 +104,18 @@ class FixedNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         own = dict(self.named_buffers())
         return functional.batch_norm(x, own["running_mean"], own["running_var"], own["weight"], own["bias"])
+
+
+class Repeating(nn.Module):
+    """Stands in for nearest upsampling, which autocast on a GPU would do in fp32, and the next concatenation too."""
+
+    def __init__(self, layer: nn.Upsample) -> None:
+        super().__init__()
+        self._layer = layer
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            return self._layer(x)
 
 
 def swap(root: nn.Module, kind: type, make: Any) -> None:

@@ -12,7 +12,7 @@ from ultralytics.utils import ROOT, YAML
 from ultralytics.utils.torch_utils import initialize_weights
 
 from duet_engine.detectors.base import Detector, Weights
-from duet_engine.detectors.fused import Block, FrozenBlock, swap
+from duet_engine.detectors.fused import Block, FrozenBlock, Repeating, swap
 from duet_engine.detectors.ultralytics_files import RELEASE, read_checkpoint, write_checkpoint
 from duet_engine.errors import UserError
 
@@ -40,6 +40,7 @@ class UltralyticsNet(Detector, ABC):
             if isinstance(layer, nn.BatchNorm2d):
                 layer.eps, layer.momentum = 1e-3, 0.03
         swap(self.net, Conv, lambda layer: Block(layer.conv, layer.bn, layer.act))
+        swap(self.net, nn.Upsample, Repeating)
 
     @classmethod
     def shape_of(cls, weights: Weights) -> dict[str, Any]:

@@ -128,11 +128,11 @@ class Runner:
         """A resumed run shares the machine as it did before: threads change rounding, and results must not change."""
         file, key = (
             self.record.path / "slots.json",
-            digest([list(plan.stages), jobs, socket.gethostname(), this_machine()]),
+            digest([list(plan.stages), jobs, socket.gethostname(), this_machine()[:2]]),
         )
         if file.exists() and (stored := read_json(file))["key"] == key:
             return Slots(*stored["slots"])
-        slots = choose_slots(plan, pending, len(this_machine().gpus), jobs)
+        slots = choose_slots(plan, pending, this_machine(), jobs)
         write_json(file, {"key": key, "slots": slots})
         return slots
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import psutil
 
 from duet_engine.errors import UserError
-from duet_engine.plan.hardware import cores
+from duet_engine.plan.hardware import Hardware, cores
 from duet_engine.spec.catalogue import built_in
 from duet_engine.store.plan import Plan, Stage
 
 _WORKER_BYTES = 1e9
 _BYTES_PER_MEGAPIXEL = 6e8  # YOLO11n's training step, a little over what was measured in fp32
 _BYTES_PER_PARAMETER = 100  # weights, gradients, AdamW, a teacher, DC and a checkpoint being written
+_MOST_ON_A_GPU, _GPU_MEMORY_SHARE = 4, 0.25  # a small stage waits for Python, and leaves its GPU mostly idle
 
 
 class Slots(NamedTuple):
@@ -39,16 +40,18 @@ def training_bytes(detector: str, settings: dict[str, int]) -> float:
     return _WORKER_BYTES + _BYTES_PER_MEGAPIXEL * width * megapixels + _BYTES_PER_PARAMETER * info.parameters * 1e6
 
 
-def choose_slots(plan: Plan, pending: list[Stage], gpus: int, jobs: int | None = None) -> Slots:
+def choose_slots(plan: Plan, pending: list[Stage], machine: Hardware, jobs: int | None = None) -> Slots:
     """As many stages at once as the graph can keep busy: two one-thread stages outrun one with two threads."""
     training = [stage.recipe["settings"] for stage in pending if stage.kind == "train"]
     processes = max((settings["processes"] for settings in training), default=1)
+    need = max((training_bytes(plan.detector["name"], settings) for settings in training), default=_WORKER_BYTES)
+    gpus = len(machine.gpus)
     if plan.device == "cuda":
         if processes > gpus:
             raise UserError(f"training: processes is {processes}, but there are {gpus} GPUs")
-        room = gpus // processes
+        sharing = min(_MOST_ON_A_GPU, cores() // (2 * gpus), int(_GPU_MEMORY_SHARE * machine.gpu_bytes / need))
+        room = gpus // processes if processes > 1 else gpus * max(sharing, 1)
     elif plan.device == "cpu":
-        need = max((training_bytes(plan.detector["name"], settings) for settings in training), default=_WORKER_BYTES)
         room = min(cores() // processes, int(0.8 * psutil.virtual_memory().total / need))
     else:
         room = 1

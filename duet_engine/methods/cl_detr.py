@@ -23,7 +23,7 @@ class ClDetr(Method):
         """A prediction at or under this score is left out. The method as published has no threshold."""
 
     def prepare(self, task: Task) -> None:
-        self.teacher = task.frozen(task.model(task.number - 1))
+        self.teacher = task.teacher()
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
         options = self.options

@@ -28,12 +28,11 @@ class Distilled(Method):
         return super().start(task) if self.options.sequential else blank(task)
 
     def prepare(self, task: Task) -> None:
-        previous = task.model(task.number - 1)
         if self.options.distill_weight:
-            self.teacher = task.frozen(previous)
+            self.teacher = task.teacher()
         if self.options.dc_weight:
             shared = task.detector.shared_parameters()
-            last, before = previous.weights(), task.model(max(task.number - 2, 0)).weights()
+            last, before = (task.model(max(task.number - back, 0)).weights() for back in (1, 2))
             self.shared = list(shared.values())
             self.previous = [own.detach().clone().copy_(last[name]) for name, own in shared.items()]
             self.direction = [own.detach().clone().copy_(last[name] - before[name]) for name, own in shared.items()]

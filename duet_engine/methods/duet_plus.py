@@ -73,7 +73,7 @@ class Protected(Method):
         given = self.options.distill_weight
         self.distill_weight = float(task.keeps_classes) if given is None else given
         if self.distill_weight:
-            self.teacher = task.frozen(task.model(task.number - 1))
+            self.teacher = task.teacher()
         if not self.options.protect:
             return
         grams, class_rows = _earlier(task) or _stand_in(task), detector.class_rows()

@@ -26,7 +26,7 @@ class Erd(Method):
         """Of the teacher's boxes that overlap by more than this, only the best is distilled."""
 
     def prepare(self, task: Task) -> None:
-        self.teacher, self.new_rows = task.frozen(task.model(task.number - 1)), task.new_rows()
+        self.teacher, self.new_rows = task.teacher(), task.new_rows()
 
     def relabel(self, task: Task, batch: Batch) -> Batch:
         return batch.teaching(self.new_rows)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,8 @@ from duet_engine.detectors.base import Outputs
 def _upper_quartile(values: Tensor, rounding: str) -> Tensor:
     """The value next above or below the 75th percentile; comparing with it equals comparing with that."""
     position = 0.75 * (values.numel() - 1)
-    return values.flatten().kthvalue(1 + (math.ceil if rounding == "up" else math.floor)(position)).values
+    place, values = (math.ceil if rounding == "up" else math.floor)(position), values.flatten()
+    return values.kthvalue(1 + place).values if values.is_cpu else values.sort().values[place]  # each one's faster way
 
 
 def _mean_over(values: Tensor, mask: Tensor) -> Tensor:
@@ -48,6 +50,20 @@ def distillation(student: Outputs, teacher: Outputs, masked: bool) -> Tensor:
     return classes + box_distillation(student.box_logits, teacher.box_logits, masked)
 
 
+class _Against(torch.autograd.Function):
+    """Each tensor's move against its direction. The gradient is known, and autograd would take far longer over it."""
+
+    @staticmethod
+    def forward(context: Any, previous: list[Tensor], direction: list[Tensor], *current: Tensor) -> Tensor:
+        context.direction, products = direction, torch._foreach_sub(current, previous)
+        torch._foreach_mul_(products, direction)
+        return torch.stack([product.sum() for product in products]).neg()
+
+    @staticmethod
+    def backward(context: Any, incoming: Tensor) -> Any:
+        return None, None, *torch._foreach_mul(context.direction, incoming.neg().tolist())
+
+
 def directional_consistency(
     current: Sequence[Tensor], previous: Sequence[Tensor], direction: Sequence[Tensor]
 ) -> Tensor:
@@ -55,8 +71,7 @@ def directional_consistency(
 
     theta_0 cancels, so this takes theta_t, theta_t-1 and `direction` = theta_t-1 - theta_t-2.
     """
-    products = torch._foreach_mul(torch._foreach_sub(list(current), list(previous)), list(direction))
-    return torch.stack([product.sum() for product in products]).neg().relu().sum()
+    return _Against.apply(list(previous), list(direction), *current).relu().sum()
 
 
 def stands_out(values: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ class LwF(Method):
         """The weight of the distillation loss."""
 
     def prepare(self, task: Task) -> None:
-        self.teacher = task.frozen(task.model(task.number - 1))
+        self.teacher = task.teacher()
 
     def extra_loss(self, task: Task, batch: Batch, outputs: Outputs) -> dict[str, Tensor]:
         return {

@@ -9,6 +9,7 @@ import torch
 
 from duet_engine.data.boxes import unique_names
 from duet_engine.detectors.base import Batch, Detector, Outputs, Weights
+from duet_engine.detectors.replay import Replay
 from duet_engine.detectors.storage import load_detector, load_pretrained, load_tensors
 from duet_engine.store.workspace import Workspace
 
@@ -33,6 +34,8 @@ class Task:
     """JSON values to store with the stage."""
     carried: dict[str, int] = field(default_factory=dict)
     """The bytes of each earlier file that was read."""
+    replays: bool = False
+    """Whether the networks of a training step run as CUDA graphs."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -86,6 +89,13 @@ class Task:
     def frozen(self, detector: Detector) -> Detector:
         """A fused copy on the device, for inference."""
         return detector.frozen(self.dtype).to(self.device)
+
+    def teacher(self) -> Detector:
+        """The previous model, frozen. With `replays`, each call of it overwrites the outputs of the last."""
+        teacher: Any = self.frozen(self.model(self.number - 1))
+        if self.replays:
+            teacher.run, teacher.beside = Replay(teacher.net, teacher.run), Replay(teacher.net, teacher.beside)
+        return teacher
 
     def forward(self, batch: Batch) -> Outputs:
         """The detector's outputs for its loss, in the stage's precision."""

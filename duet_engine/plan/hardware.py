@@ -20,6 +20,7 @@ _VARIABLES = ("CUDA_VISIBLE_DEVICES", "ONEDNN_MAX_CPU_ISA", "SLURM_JOB_ID")
 class Hardware(NamedTuple):
     precisions: dict[str, str]  # the fastest of each kind of device, the preferred kind first
     gpus: list[str]
+    gpu_bytes: int = 0  # of the smallest
 
     def device(self, wanted: str) -> str:
         if wanted != "auto" and wanted not in self.precisions:

@@ -34,7 +34,7 @@ class Forecast:
 def forecast(workspace: Workspace, plan: Plan) -> Forecast:
     pending = [stage for stage in plan.stages.values() if not workspace.stage(stage.id).done]
     info = built_in().detector(plan.detector["name"])
-    slots = choose_slots(plan, pending, len(this_machine().gpus))
+    slots = choose_slots(plan, pending, this_machine())
     measured = known_pace(workspace, plan)
     pace = measured or _FIRST_GUESS[plan.device] * info.gflops / (slots.threads**0.7 if plan.device == "cpu" else 1)
     disk = sum(

@@ -1,17 +1,25 @@
 """Training batches. Each is a function of the seed, the epoch and its position, whoever makes it and whenever."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch import Tensor
 
 from duet_engine.data.boxes import PLAIN
 from duet_engine.detectors.base import Batch
-from duet_engine.training.augment import Tile, compose
+from duet_engine.detectors.fused import kernels
+from duet_engine.training.ahead import ahead
+from duet_engine.training.augment import Canvas, Layout
 from duet_engine.training.pixels import Pixels
+
+_COPYING_THREADS = 2
+_sending_stream = cache(torch.cuda.Stream)
 
 
 @dataclass(frozen=True)
@@ -44,32 +52,57 @@ class Batches:
             for start in starts
         ]
 
-    def _tile(self, index: int) -> Tile:
-        rows = slice(self._starts[index], self._starts[index + 1])
-        return Tile(self.pixels[index], self._corners[rows], self._labels[rows])
+    def _arranged(self, order: Order) -> tuple[np.ndarray, Layout]:
+        """The image on each tile, and where the tiles go."""
+        generators = [np.random.default_rng([*self._seed, order.epoch, 1 + index]) for index in order.images]
+        chosen = np.array(order.images)[:, None]
+        if order.mosaic:
+            chosen = np.hstack([chosen, [generator.integers(len(self.pixels), size=3) for generator in generators]])
+        return chosen, Layout(self.pixels.sizes[chosen], self.pixels.size, generators if order.augment else None)
 
-    def __getitem__(self, order: Order) -> Batch:
-        size = self.pixels.size
-        images = np.empty((len(order.images), size, size, 3), np.uint8)
-        found, taught = [], []
-        for out, index in zip(images, order.images, strict=True):
-            rng = np.random.default_rng([*self._seed, order.epoch, 1 + index])
-            chosen = [index, *rng.integers(len(self.pixels), size=3).tolist()] if order.mosaic else [index]
-            found.append(compose([self._tile(tile) for tile in chosen], out, rng if order.augment else None))
-            taught.append(self._taught[chosen].all(axis=0))
-        most = max(len(labels) for _, labels in found)
-        boxes, classes = np.zeros((len(images), most, 4), np.float32), np.zeros((len(images), most), np.int64)
-        for row, (corners, labels) in enumerate(found):
-            boxes[row, : len(labels)], classes[row, : len(labels)] = corners, labels
-        return Batch(
-            torch.from_numpy(images).permute(0, 3, 1, 2), *map(torch.from_numpy, (boxes, classes, np.array(taught)))
-        )
+    def _labelled(self, chosen: np.ndarray, layout: Layout) -> list[Tensor]:
+        """A batch's fields after its images."""
+        first, counts = self._starts[chosen].ravel(), (self._starts[chosen + 1] - self._starts[chosen]).ravel()
+        rows = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        image, tile = np.divmod(np.repeat(np.arange(chosen.size), counts), chosen.shape[1])
+        corners, kept = layout.moved(self._corners[rows], image, tile)
+        image = image[kept]
+        place = np.arange(len(image)) - image.searchsorted(image)
+        shape = len(chosen), place.max(initial=-1) + 1
+        boxes, labels = np.zeros((*shape, 4), np.float32), np.zeros(shape, np.int64)
+        boxes[image, place], labels[image, place] = corners[kept], self._labels[rows[kept]]
+        return [torch.from_numpy(array) for array in (boxes, labels, self._taught[chosen].all(axis=1))]
 
-    def load(self, orders: Iterable[Order], workers: int, pin: bool = False) -> Iterable[Batch]:
-        """Made in this thread, or ahead of time by `workers` processes."""
-        if not workers:
-            return map(self.__getitem__, orders)
-        source: Any = self
-        return DataLoader(
-            source, None, sampler=orders, num_workers=workers, pin_memory=pin, generator=torch.Generator()
-        )
+    def _made(self, order: Order, device: torch.device, canvas: Any, pool: Executor | None) -> Callable[[], Batch]:
+        """Do the CPU's share of the work. The function that this gives does the device's."""
+        chosen, layout = self._arranged(order)
+        images = canvas(layout, device.type == "cuda")
+
+        def fill(image: int) -> None:
+            images.fill(image, {tile: self.pixels[chosen[image, tile]] for tile in layout.seen(image)})
+
+        list((pool.map if pool else map)(fill, range(len(chosen))))
+        labelled = self._labelled(chosen, layout)
+        return lambda: Batch(images.drawn(device).permute(0, 3, 1, 2), *labelled).to(device)
+
+    def load(self, orders: Iterable[Order], device: torch.device, threads: int = 1) -> Iterator[Batch]:
+        """On the device. For a GPU they are prepared ahead of time, and sent while it works on the last."""
+        if device.type == "cpu":
+            yield from (self._made(order, device, Canvas, None)() for order in orders)
+            return
+        canvas = import_module("duet_engine.training.gpu_drawing").Crops if kernels(device) else Canvas
+        copies_only = canvas is not Canvas and self.pixels.all_cached  # more threads would just contend for the GIL
+        with ThreadPoolExecutor(min(threads, _COPYING_THREADS) if copies_only else threads) as pool:
+            for send in ahead(lambda order: self._made(order, device, canvas, pool), orders, 2):
+                yield _aside(send, device) if device.type == "cuda" else send()
+
+
+def _aside(send: Callable[[], Batch], device: torch.device) -> Batch:
+    """On a stream of its own, which the one that trains then waits for."""
+    main, other = torch.cuda.current_stream(device), _sending_stream(device)
+    with torch.cuda.stream(other):
+        batch = send()
+    main.wait_stream(other)
+    for tensor in vars(batch).values():
+        tensor.record_stream(main)
+    return batch

@@ -13,11 +13,10 @@ from duet_engine.plan.hardware import Hardware
 
 
 def probe() -> Hardware:
-    precisions, gpus = {}, []
-    if torch.cuda.is_available():
-        gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-        native = all(torch.cuda.get_device_capability(index)[0] >= 8 for index in range(len(gpus)))
-        precisions["cuda"] = "bf16" if native else "fp16"
+    precisions = {}
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if gpus := [torch.cuda.get_device_properties(index) for index in range(count)]:
+        precisions["cuda"] = "bf16" if all(gpu.major >= 8 for gpu in gpus) else "fp16"
     if torch.backends.mps.is_available():
         precisions["mps"] = "fp32"
     # oneDNN emulates bf16 on any AVX-512 processor, more slowly than fp32, so ask for the instructions themselves.
@@ -29,7 +28,8 @@ def probe() -> Hardware:
         "AVX512_CORE_VNNI",
     )
     native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available() and not capped
-    return Hardware(precisions | {"cpu": "bf16" if native else "fp32"}, gpus)
+    precisions["cpu"] = "bf16" if native else "fp32"
+    return Hardware(precisions, [gpu.name for gpu in gpus], min((gpu.total_memory for gpu in gpus), default=0))
 
 
 def use_threads(threads: int) -> None:

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from duet_engine.detectors.base import Batch
+from duet_engine.detectors.replay import Replay, Run
 from duet_engine.errors import UserError
 from duet_engine.methods import Method, Task
 from duet_engine.training.batches import Batches, Order
@@ -39,16 +41,23 @@ def seed_torch(*seed: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
 
 
+def _passing(task: Task) -> Run:
+    return lambda images, batch: task.forward(replace(batch, images=images))
+
+
 class Objective(nn.Module):
     """The whole loss as one module, so that DDP sees every use of a parameter."""
 
     def __init__(self, task: Task, method: Method) -> None:
         super().__init__()
         self.detector, self.task, self.method = task.detector, task, method
+        self.run: Run = _passing(task)
+        if task.replays:
+            self.run = Replay(task.detector.net, self.run)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         relabelled = self.method.relabel(self.task, batch)
-        outputs = self.task.forward(relabelled)
+        outputs = self.run(relabelled.images, relabelled)
         return self.detector.loss(outputs, relabelled) | self.method.extra_loss(self.task, batch, outputs)
 
 
@@ -72,7 +81,7 @@ class Trainer:
         self.objective: Any = Objective(task, method)
         self.pieces = 1  # how many parts a batch is cut into, to fit in memory
 
-    def run(self, checkpoint_file: Path, estimates: Estimates | None, workers: int) -> dict[str, Any]:
+    def run(self, checkpoint_file: Path, estimates: Estimates | None, threads: int) -> dict[str, Any]:
         """Train from the checkpoint, if there is one, to the last epoch."""
         with closing(Checkpoint(checkpoint_file, self.task, self.optimiser)) as checkpoint:
             saved = checkpoint.restore()
@@ -84,7 +93,7 @@ class Trainer:
             first, epochs = saved.get("epoch", 0), self.task.settings["epochs"]
             began = last_saved = time.perf_counter()
             began -= saved.get("seconds", 0)
-            stream = iter(self.batches.load(self._orders(first), workers, self.task.device.type == "cuda"))
+            stream = self.batches.load(self._orders(first), self.task.device, threads)
             for epoch in range(first, epochs):
                 self._epoch(epoch, stream, estimates)
                 now = time.perf_counter()
@@ -119,7 +128,7 @@ class Trainer:
         for step, batch in enumerate(islice(stream, count), epoch * count):
             for group in self.optimiser.param_groups:
                 group["lr"] = self.rate * group["share"] * rate_factor(step, epochs * count, settings["warmup"])
-            for name, value in self._step(batch.to(task.device)).items():
+            for name, value in self._step(batch).items():
                 totals[name] = totals.get(name, 0) + value / count
             seen += len(batch) * self.world
             at, pace = (step + 1) / (epochs * count), (time.perf_counter() - began) / seen
@@ -149,6 +158,10 @@ class Trainer:
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error) or self.pieces >= len(batch) or self.world > 1:
                     raise
+            if self.task.replays:  # graphs keep their memory, so they go first
+                self.task.replays = False
+                self.objective = Objective(self.task, self.method)
+                continue
             self.pieces *= 2
             message = f"Out of memory: gradients are now accumulated over {self.pieces} parts of each batch."
             self.reporter.log("note", message=message)

@@ -1,4 +1,4 @@
-"""Decoded, resized images in one memory-mapped file that stages and loader workers share."""
+"""Decoded, resized images in one memory-mapped file that stages share."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -33,12 +33,14 @@ class Pixels:
         self._ends = np.cumsum(self.sizes.prod(axis=1) * 3)
         self._cached = int(np.searchsorted(self._ends, budget(), side="right")) if folder else 0
         self._file = (folder or Path()) / f"{images.pixel_digest()}-{size}-{stretch:d}-{self._cached}"
-        self._memory: np.ndarray | None = None
         if self._cached:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{self._file}.lock"), suppress(OSError):  # with no room on the disk, decode as needed
                 self._fill(threads)
             self._cached *= self._file.exists()
+        self.all_cached = self._cached == len(images)
+        if self._cached:
+            self._memory = np.asarray(np.memmap(self._file, np.uint8, "r"))
 
     def _fill(self, threads: int) -> None:
         if self._file.exists():
@@ -61,10 +63,5 @@ class Pixels:
     def __getitem__(self, index: int) -> np.ndarray:
         if index >= self._cached:
             return self._decode(index)
-        if self._memory is None:
-            self._memory = np.asarray(np.memmap(self._file, np.uint8, "r"))
         width, height = self.sizes[index]
         return self._memory[self._ends[index] - width * height * 3 : self._ends[index]].reshape(height, width, 3)
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_memory": None}

@@ -1,7 +1,8 @@
 """One pass of a detector over an image set, keeping all that any metric may need."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,17 +13,23 @@ from duet_engine.detectors.base import Detector, unit_range
 from duet_engine.detectors.nms import suppress
 from duet_engine.errors import UserError
 from duet_engine.metrics.matching import MAX_PER_CLASS
+from duet_engine.training.ahead import ahead
 from duet_engine.training.augment import GREY
 from duet_engine.training.pixels import Pixels
+from duet_engine.training.unplanned import Unplanned
 
 CONFIDENCE, NMS_IOU = 0.001, 0.7
 _STRIDE, _MARGIN = 32, 16
-_BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**24, "mps": 2**22}
+_BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**23, "mps": 2**22}
 
 
 def _padded(pixels: Pixels) -> np.ndarray:
     """Each image is padded to a shape of its own, so its detections do not depend on its neighbours in a batch."""
     return pixels.sizes if pixels.stretch else -(-(pixels.sizes + _MARGIN) // _STRIDE) * _STRIDE
+
+
+def _for_shapes(pixels: Pixels, images: Tensor) -> Any:
+    return Unplanned() if images.is_cuda and not pixels.stretch else nullcontext()
 
 
 def as_tested(
@@ -44,12 +51,8 @@ def as_tested(
             out[y : y + height, x : x + width] = pixels[row]
         return torch.from_numpy(canvas).permute(0, 3, 1, 2)
 
-    with ThreadPoolExecutor(1) as pool:
-        ahead = [pool.submit(gather, rows) for rows in batches[:1]]
-        for position, rows in enumerate(batches):
-            images = ahead.pop().result()
-            ahead = [pool.submit(gather, following) for following in batches[position + 1 : position + 2]]
-            yield rows, unit_range(images.to(device))
+    for rows, images in zip(batches, ahead(gather, batches), strict=True):
+        yield rows, unit_range(images.to(device))
 
 
 @torch.inference_mode()
@@ -59,7 +62,8 @@ def detect(
     offsets, overlap = (_padded(pixels) - pixels.sizes) // 2, NMS_IOU if detector.suppresses else np.inf
     parts, done = [Boxes.of(detector.classes, [], [], np.zeros((0, 4), np.float32))], 0
     for rows, images in as_tested(pixels, detector.device, chosen):
-        outputs = detector(images)
+        with _for_shapes(pixels, images):
+            outputs = detector(images)
         scores = detector.scores(outputs.logits)
         if scores.sum().isnan():
             raise UserError("the detector's outputs are not numbers: its weights have diverged")
@@ -85,5 +89,6 @@ def route(router: Callable[[Tensor], Tensor], pixels: Pixels, device: torch.devi
     """The expert that answers for each image."""
     picked = np.empty(len(pixels), int)
     for rows, images in as_tested(pixels, device):
-        picked[rows] = router(images).cpu().numpy()
+        with _for_shapes(pixels, images):
+            picked[rows] = router(images).cpu().numpy()
     return picked

@@ -26,7 +26,10 @@ from duet_engine.training.loop import Trainer, seed_torch
 from duet_engine.training.pixels import Pixels
 from duet_engine.training.progress import Reporter
 
-_MOST_LOADERS = 12
+
+def replays(task: Task, method: Method) -> bool:
+    """Under DDP a process could not give up its graphs alone, should memory run out."""
+    return task.device.type == "cuda" and task.settings["processes"] == 1 and method.replays and task.detector.replays
 
 
 class StageRun:
@@ -71,7 +74,7 @@ class StageRun:
         def batches(size: int, augment: bool = False, mosaic: bool = True) -> Iterator[Batch]:
             source = self._batches(task)
             orders = source.orders(task.settings["epochs"], size, augment, mosaic)
-            return (source[order].to(self.device) for order in orders)
+            return source.load(orders, self.device, self.threads)
 
         seed_torch(self.recipe.get("seed", 0), number)
         task = Task(
@@ -101,10 +104,10 @@ class StageRun:
         task.detector = self._placed(self._grown(task, method.start(task))).train()
         summary = {}
         if method.trains:
+            task.replays = replays(task, method)
             method.prepare(task)
             trainer = Trainer(task, method, self._batches(task), self.recipe["seed"], self.reporter)
-            loaders = min(self.threads, _MOST_LOADERS) if self.device.type != "cpu" else 0
-            summary = trainer.run(self.folder.checkpoint, self._estimates(task, method), loaders)
+            summary = trainer.run(self.folder.checkpoint, self._estimates(task, method), self.threads)
         if self.leads:
             self._save(task.detector)
         return {**summary, **task.report, "carried": task.carried}

@@ -46,7 +46,7 @@ def run_job(job: Job) -> dict[str, Any]:
             if device.type == "cuda":
                 torch.cuda.set_device(device)
                 torch.cuda.reset_peak_memory_stats(device)
-                torch.backends.cudnn.benchmark = stage.kind == "train"
+                torch.backends.cudnn.deterministic = True  # it costs nothing, and benchmarking would gain nothing
             with _process_group(job._replace(threads=threads), device):
                 summary = StageRun(workspace, record, plan, stage, device, threads, leads=job.rank == 0).run()
             if job.rank == 0:

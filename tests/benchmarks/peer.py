@@ -9,6 +9,12 @@ from pathlib import Path
 def main(request):
     import torch
     from ultralytics import YOLO
+    from ultralytics.engine import trainer
+
+    gpu = request["device"] != "cpu"
+    trainer.check_amp = lambda _: gpu  # the check would download a model
+    fastest = {"cache": "ram", "val": False, "save": False}
+    fastest |= {"workers": request["cores"], "amp": "bf16", "deterministic": False} if gpu else {}
 
     settings, best, folder = request["settings"], request["best"], Path(request["folder"])
     common = {
@@ -42,8 +48,8 @@ def main(request):
             cos_lr=True,
             warmup_epochs=0.05 * epochs,
             warmup_bias_lr=0.0,
-            close_mosaic=epochs - round(0.9 * epochs),
-            **({"cache": "ram", "val": False} if best else {}),
+            close_mosaic=epochs - round(settings.get("mosaic", 0.9) * epochs),
+            **(fastest if best else {}),
             **common,
         )
         answer["epochs"].append(ends)
@@ -51,7 +57,7 @@ def main(request):
         began = time.perf_counter()
         loaded(val["weights"]).val(data=val["data"], name="val", **common)
         answer["vals"].append(time.perf_counter() - began)
-    (folder / "answer.json").write_text(json.dumps(answer))
+    Path(request["answer"]).write_text(json.dumps(answer))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import fmean
 
 import matplotlib
 import numpy as np
@@ -23,11 +23,13 @@ from duet_engine.spec.files import document_of, load_experiment, to_yaml
 from duet_engine.store.workspace import Workspace
 from tests.helpers import DUET, ROOT, events, write
 
-STAGE_EPOCHS = 3
+STAGE_EPOCHS, SEEDS = 3, 12
+GPU_STAGE = {"image_size": 640, "batch_size": 64, "epochs": 32, "mosaic": 1.0}
 
 
 def steady_rate(images, epoch_ends):
-    """Images a second, without the first epoch."""
+    """Images a second, without the first quarter of the epochs, in which loaders run ahead."""
+    epoch_ends = epoch_ends[len(epoch_ends) // 4 :]
     return images * (len(epoch_ends) - 1) / (epoch_ends[-1] - epoch_ends[0])
 
 
@@ -75,16 +77,18 @@ class Bench:
     def last(self, name):
         return str(self.folder / name / "weights/last.pt")
 
-    def peer(self, trainings, vals=(), best=True, **changes):
+    def peer(self, trainings, vals=(), best=True, threads=None, **changes):
+        answer, threads = Path(tempfile.mkdtemp(dir=self.folder)) / "answer.json", threads or cores()
         request = {
             "settings": self.document["training"] | changes,
             "trainings": [dict(zip(("name", "weights", "data", "seed"), item, strict=True)) for item in trainings],
             "vals": [{"weights": self.last(name), "data": data} for name, data in vals],
-            **{"best": best, "folder": str(self.folder), "cores": cores(), "device": 0 if self.gpu else "cpu"},
+            **{"best": best, "folder": str(self.folder), "cores": threads, "device": 0 if self.gpu else "cpu"},
+            "answer": str(answer),
         }
-        threads = {"OMP_NUM_THREADS": str(cores())} if best else {}
-        seconds = self.timed([sys.executable, "-m", "tests.benchmarks.peer", json.dumps(request)], threads)
-        return json.loads((self.folder / "answer.json").read_text()) | {"seconds": seconds}
+        variables = {"OMP_NUM_THREADS": str(threads)} if best else {}
+        seconds = self.timed([sys.executable, "-m", "tests.benchmarks.peer", json.dumps(request)], variables)
+        return json.loads(answer.read_text()) | {"seconds": seconds}
 
     def timed(self, command, variables):
         began = time.perf_counter()
@@ -95,7 +99,7 @@ class Bench:
     def ours(self, name, *options, **changes):
         """From a cold start: a new workspace, and no dataset index."""
         file, workspace = (
-            write(self.folder / "x.yaml", to_yaml(self.document | changes | {"name": "x"})),
+            write(self.folder / f"{name}.yaml", to_yaml(self.document | changes | {"name": "x"})),
             Workspace(self.folder / name),
         )
         seconds = self.timed(
@@ -105,7 +109,7 @@ class Bench:
         return workspace, workspace.record("x").plan(), seconds
 
     def stage(self):
-        changes = {"epochs": STAGE_EPOCHS} | ({"image_size": 640, "batch_size": 64, "epochs": 10} if self.gpu else {})
+        changes = GPU_STAGE if self.gpu else {"epochs": STAGE_EPOCHS}
         tasks = [{"domain": self.first[0], "classes": list(classes)} for _, classes in (self.first, self.second)]
         workspace, plan, _ = self.ours(
             "stage",
@@ -212,22 +216,26 @@ class Bench:
         )
 
     def accuracy(self):
-        """Task 1 over three seeds, both sides scored by our evaluator."""
-        tasks, names = self.document["tasks"][:1], ["t1", "t1-1", "t1-2"]
-        data = self.yolo_data(self.first, self.first[1])
-        self.peer(
-            [(name, self.weights, data, seed) for seed, name in enumerate(names) if not Path(self.last(name)).exists()]
-        )
-        theirs = [
-            api.results("x", self.scored(f"scored-{name}", name, tasks)[0].path)[0]["cells"][0]["map50"]
-            for name in names
-        ]
-        ours = [
-            row["cells"][0]["map50"]
-            for row in api.results("x", self.ours("whole", tasks=tasks, methods=["finetune"], seeds=[0, 1, 2])[0].path)
-        ]
-        shown = [f"{fmean(values):.1f} ± {np.std(values, ddof=1):.1f}" for values in (ours, theirs)]
-        yield "mAP50 of task 1, three seeds", *shown, "", f"{fmean(ours) - fmean(theirs):+.1f}"
+        """Task 1, both sides scored by our evaluator. Nothing is timed, so seeds train side by side."""
+        tasks, seeds = self.document["tasks"][:1], list(range(SEEDS))
+
+        def peer_score(seed):
+            name = f"seed-{seed}"
+            self.peer([(name, self.weights, self.yolo_data(self.first, self.first[1]), seed)], threads=1)
+            return scores(self.scored(f"scored-{name}", name, tasks)[0])[0]
+
+        def scores(workspace):
+            return [row["cells"][0]["map50"] for row in api.results("x", workspace.path)]
+
+        with ThreadPoolExecutor(min(cores(), SEEDS)) as pool:
+            theirs = list(pool.map(peer_score, seeds))
+        ours = scores(self.ours("seeds", tasks=tasks, methods=["finetune"], seeds=seeds)[0])
+        for count in (3, SEEDS):
+            sides = np.array([ours[:count], theirs[:count]])
+            means, spreads = sides.mean(1), sides.std(1, ddof=1)
+            shown = [f"{mean:.1f} ± {spread:.1f}" for mean, spread in zip(means, spreads, strict=True)]
+            gap = f"{means[0] - means[1]:+.1f} ± {np.hypot(*spreads) / count**0.5:.1f}"
+            yield f"mAP50 of task 1, {count} seeds", *shown, "", gap
 
 
 def main(file, *rows):

@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageOps
 
 from duet_engine.data.index import open_dataset
@@ -41,9 +42,9 @@ def test_boxes_land_on_the_object_whatever_the_exif_rotation(tmp_path, orientati
     write(tmp_path / "a.xml", voc_xml(voc_object("cat", corners), size=seen.size))
     told = drawn_on if orientation < 5 else None  # without a quarter turn the size cannot tell
     batches = Batches(Pixels(open_dataset(tmp_path, exif=told).images, 64), ["cat"], [0])
-    batch = batches[batches.orders(0, 1, False, False)[0]]
+    batch = next(batches.load(batches.orders(0, 1, False, False), torch.device("cpu")))
     x1, y1, x2, y2 = batch.boxes[0, 0].int().tolist()
-    assert batch.images[0, :, y1:y2, x1:x2].float().mean() > 200
+    assert batch.images[0, :, y1:y2, x1:x2].mean() > 0.8
 
 
 def test_an_undecidable_rotation_is_reported(tmp_path):

@@ -15,15 +15,11 @@ from duet_engine.detectors.export import export_detector
 from duet_engine.detectors.storage import load_detector, load_pretrained, save_detector
 from duet_engine.errors import UserError
 from duet_engine.launch.export import FOLDER, kinds_of
-from duet_engine.launch.worker import Job
 from duet_engine.methods.duet import DuET
-from duet_engine.plan.planner import plan_experiment
 from duet_engine.spec.catalogue import built_in
-from duet_engine.spec.files import parse_experiment
-from duet_engine.store.workspace import Workspace
-from duet_engine.training.worker import run_job
 from tests.detectors import tiny
 from tests.helpers import experiment
+from tests.training.stages import adopt, on_each_device
 
 BOXES = torch.tensor([[[4.0, 8, 36, 40], [40, 24, 60, 60]], [[16, 12, 56, 48], [0, 0, 0, 0]]])
 LABELS = torch.tensor([[0, 1], [2, 0]])
@@ -206,22 +202,21 @@ def test_weights_of_another_architecture_are_refused(given):
         load_pretrained(other, given.path)
 
 
-def test_two_tasks_run_with_duet_and_the_methods_made_for_other_detectors(given, scenes, tmp_path):
+@on_each_device
+def test_two_tasks_run_with_duet_and_the_methods_made_for_other_detectors(given, scenes, tmp_path, device):
     """The stages run in this process, where the architectures are tiny."""
     methods = ["duet", "duet-plus", "cl-detr", "ldb"]
-    document = experiment(scenes, methods=methods, epochs=1, image_size=64, batch_size=16, learning_rate=1e-4)
+    document = experiment(
+        scenes, methods=methods, epochs=1, image_size=64, batch_size=16, learning_rate=1e-4, device=device
+    )
     document["tasks"][1]["domain"] = "day"
     document["detector"] = {"name": given.name, "weights": str(given.path)}
-    planned, workspace = plan_experiment(parse_experiment(document)), Workspace(tmp_path)
-    workspace.create()
-    workspace.record("small").write_plan(*planned)
+    workspace, plan, run = adopt(document, tmp_path)
     workspace.record("small").set_status("done")
-    for stage in planned.plan.stages:
-        assert run_job(Job(str(tmp_path), "small", stage, ["cpu"], 1)) == {"outcome": "done"}, workspace.stage(
-            stage
-        ).failure()
+    for stage in plan.stages:
+        assert run(stage) == {"outcome": "done"}, workspace.stage(stage).failure()
     assert all(np.isfinite(cell["map50"]) for row in api.results("small", tmp_path) for cell in row["cells"])
-    first, second = planned.plan.runs[0].steps
+    first, second = plan.runs[0].steps
     stages = (first.model, second.train, second.model)
     old, new, merged = (load_detector(workspace.stage(stage).weights) for stage in stages)
     name = [name for name, tensor in merged.shared_parameters().items() if tensor.requires_grad][-1]

@@ -6,10 +6,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch import nn
 
 from duet_engine.detectors.base import Batch
-from duet_engine.detectors.fused import FixedNormActivate, NormActivate
 from duet_engine.detectors.nms import suppress
 from duet_engine.detectors.storage import load_detector, load_pretrained, save_detector
 from duet_engine.detectors.yolo import Yolo, architecture
@@ -99,41 +97,6 @@ def test_a_weights_file_cannot_run_code(tmp_path):
 @needs_real_data
 def test_real_weights_load():
     assert Yolo.pretrained("yolo11n", REAL / "weights" / "yolo11n.pt").classes[:2] == ["person", "bicycle"]
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2)])
-@pytest.mark.parametrize("shape", [(4, 16, 32, 32), (3, 80, 5, 7), (1, 384, 2, 1)])
-def test_the_fused_kernel_equals_torch(dtype, tolerance, shape):
-    torch.manual_seed(0)
-    ours = nn.BatchNorm2d(shape[1], eps=1e-3, momentum=0.03)
-    nn.init.normal_(ours.weight), nn.init.normal_(ours.bias)
-    theirs, x, incoming = copy.deepcopy(ours), (torch.randn(shape) * 3 + 20).to(dtype), torch.randn(shape).to(dtype)
-    a, b = x.clone().requires_grad_(), x.float().clone().requires_grad_()
-    y, expected = NormActivate.apply(a, ours.weight, ours.bias, ours), nn.functional.silu(theirs(b))
-    y.backward(incoming), expected.backward(incoming.float())
-    pairs = [(y, expected), (ours.weight.grad, theirs.weight.grad), (ours.bias.grad, theirs.bias.grad)]
-    pairs += [(ours.running_mean, theirs.running_mean), (ours.running_var, theirs.running_var)] + [(a.grad, b.grad)] * (
-        shape[0] > 1
-    )
-    for found, wanted in pairs:
-        assert (found.float() - wanted).norm() <= tolerance * wanted.norm()
-
-
-def test_the_kernel_for_a_fixed_batch_norm_equals_torch():
-    norm, incoming = nn.BatchNorm2d(6).eval().requires_grad_(False), torch.randn(2, 6, 4, 4)
-    for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
-        tensor.uniform_(0.5, 2)
-    x = torch.randn(2, 6, 4, 4, requires_grad=True)
-    found, expected = FixedNormActivate.apply(x, norm), nn.functional.silu(norm(x))
-    assert torch.allclose(found, expected, atol=1e-5)
-    assert torch.allclose(*(torch.autograd.grad(y, x, incoming)[0] for y in (found, expected)), atol=1e-5)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_fused_kernel_does_not_hide_nan(dtype):
-    norm, x = nn.BatchNorm2d(8), torch.ones(2, 8, 4, 4, dtype=dtype)
-    x[0, 0, 0, 0] = torch.nan
-    assert NormActivate.apply(x, norm.weight, norm.bias, norm)[:, 0].isnan().all()
 
 
 @given(st.integers(0, 10**6), st.integers(0, 200))

@@ -159,13 +159,14 @@ def test_weights_download_or_the_message_says_where_to_put_them(tmp_path, monkey
     assert not (tmp_path / "x.pt").exists()
 
 
-def test_gpus_are_shared_between_stages(document):
-    def devices(processes):
-        planned = plan(
-            document | {"seeds": [0, 1, 2], "training": {"processes": processes}}, Hardware({"cuda": "bf16"}, ["x"] * 4)
-        )
-        return choose_slots(planned, list(planned.stages.values()), 4).devices
+def test_gpus_are_shared_between_stages(document, monkeypatch):
+    def devices(processes, gpus=4, gigabytes=24, **training):
+        machine = Hardware({"cuda": "bf16"}, ["x"] * gpus, gigabytes * 10**9)
+        planned = plan(document | {"seeds": [0, 1, 2], "training": {"processes": processes, **training}}, machine)
+        return choose_slots(planned, list(planned.stages.values()), machine).devices
 
+    monkeypatch.setattr("duet_engine.launch.slots.cores", lambda: 16)
+    assert [len(devices(1, 1, size, image_size=256, batch_size=16)) for size in (4, 16, 80)] == [1, 2, 4]
     assert devices(1) == [["cuda:0"], ["cuda:1"], ["cuda:2"], ["cuda:3"]]
     assert devices(2) == [["cuda:0", "cuda:1"], ["cuda:2", "cuda:3"]]
 

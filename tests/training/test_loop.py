@@ -10,24 +10,12 @@ from duet_engine import api
 from duet_engine.data.boxes import Boxes
 from duet_engine.data.index import open_dataset
 from duet_engine.detectors.storage import load_detector
-from duet_engine.launch.worker import Job
-from duet_engine.plan.planner import plan_experiment
-from duet_engine.spec.files import parse_experiment
-from duet_engine.store.workspace import Workspace
 from duet_engine.training import loop, pixels
-from duet_engine.training.augment import Tile, compose
-from duet_engine.training.batches import Batches
+from duet_engine.training.ahead import ahead
+from duet_engine.training.augment import Canvas, Layout
 from duet_engine.training.predict import detect
-from duet_engine.training.worker import run_job
 from tests.helpers import events, experiment, picture
-
-
-def adopt(document, folder):
-    """A plan whose stages can be run in this process."""
-    workspace, planned = Workspace(folder), plan_experiment(parse_experiment(document))
-    workspace.create()
-    workspace.record("small").write_plan(*planned)
-    return workspace, planned.plan, lambda stage: run_job(Job(str(folder), "small", stage, ["cpu"], 1))
+from tests.training.stages import adopt, on_each_device
 
 
 def test_the_schedule_by_hand():
@@ -38,11 +26,13 @@ def test_the_schedule_by_hand():
 def test_augmented_boxes_lie_on_their_objects(seed, count):
     image = np.zeros((48, 64, 3), np.uint8)
     image[6:30, 10:44] = 255
-    out = np.empty((64, 64, 3), np.uint8)
-    boxes, labels = compose(
-        [Tile(image, np.array([[10.0, 6, 44, 30]]), np.array([3]))] * count, out, np.random.default_rng(seed)
-    )
-    assert (labels == 3).all() and (len(boxes) or count == 4)
+    layout = Layout(np.tile([64, 48], (1, count, 1)), 64, [np.random.default_rng(seed)])
+    canvas = Canvas(layout, False)
+    canvas.fill(0, dict.fromkeys(layout.seen(0), image))
+    out = canvas.drawn(torch.device("cpu"))[0].numpy()
+    boxes, kept = layout.moved(np.tile([10.0, 6, 44, 30], (count, 1)), np.zeros(count, int), np.arange(count))
+    boxes = boxes[kept]
+    assert len(boxes) or count == 4
     for x1, y1, x2, y2 in boxes:
         assert (out[int(y1) + 2 : int(y2) - 1, int(x1) + 2 : int(x2) - 1] > 150).all()
         outside = [out[int((y1 + y2) / 2), x] for x in (int(x1) - 2, int(x2) + 2) if 0 <= x < 64]
@@ -96,11 +86,12 @@ def test_out_of_memory_falls_back_to_accumulation_at_the_same_batch(scenes, tmp_
     assert "4 parts" in events(tmp_path, "note")[stage][-1]["message"]
 
 
+@on_each_device
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_resuming_after_an_epoch_is_exact(scenes, tmp_path, monkeypatch, precision):
+def test_resuming_after_an_epoch_is_exact(scenes, tmp_path, monkeypatch, precision, device):
     def weights(folder, crash_in):
         workspace, plan, run = adopt(
-            experiment(scenes, methods=["duet"], epochs=3, image_size=64, precision=precision), folder
+            experiment(scenes, methods=["duet"], epochs=3, image_size=64, precision=precision, device=device), folder
         )
         first, second = (step.train for step in plan.runs[0].steps)
         run(first)
@@ -147,25 +138,17 @@ def test_copy_rows_takes_pretrained_rows_by_name_and_zero_shot_keeps_them(finish
     assert counts["dog"] == 0 < counts["Car"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@pytest.mark.parametrize("precision", ["auto", "fp16"])
-def test_every_kind_of_method_learns_on_a_gpu(scenes, tmp_path, precision):
-    methods = ["finetune", "duet", "erd", "fisher", "emr", "frozen", "joint"]
-    rows = api.run(experiment(scenes, methods=methods, epochs=30, device="cuda", precision=precision), tmp_path)
-    assert all(row["cells"][0]["map50"] > 50 for row in rows)
-
-
-def test_loader_workers_make_the_same_batches(scenes):
-    images = open_dataset(scenes / "day").images
-    batches = Batches(pixels.Pixels(images, 64), images.classes, [0])
-    orders = batches.orders(0, 16, True, True)
-    for here, there in zip(batches.load(orders, 0), batches.load(iter(orders), 2), strict=True):
-        assert torch.equal(here.images, there.images) and torch.equal(here.boxes, there.boxes)
-
-
 def test_an_image_that_changes_after_planning_is_not_trained_on(scenes, tmp_path):
     data = shutil.copytree(scenes, tmp_path / "data")
     _, plan, run = adopt(experiment(data, tasks=1), tmp_path / "workspace")
     for file in data.glob("day/JPEGImages/train*"):
         picture(file)
     assert "has changed since the experiment was planned" in run(plan.runs[0].steps[0].train)["cause"]
+
+
+def test_items_made_ahead_come_in_order_and_no_further_than_asked():
+    taken = []
+    made = ahead(lambda item: 1 / item, (taken.append(item) or item for item in (1, 2, 4, 0, 8)), 2)
+    assert (next(made), taken) == (1, [1, 2, 4]) and [next(made), next(made)] == [0.5, 0.25]
+    with pytest.raises(ZeroDivisionError):
+        next(made)

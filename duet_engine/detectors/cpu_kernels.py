@@ -4,15 +4,20 @@ Arrays are parts x rows x width, of fp32 or of bf16 seen as uint16. Per-channel 
 Each part is summed by one thread, so results do not depend on the thread count.
 """
 
+import math
+from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from llvmlite import ir
 from numba import njit, prange, types
 from numba.extending import intrinsic, overload
 from numpy import float32, int32, uint16, uint32
+from torch import Tensor
 
 Array = np.ndarray
+_WIDTH = 256  # rows are widened to about this many elements, so that few channels still fill a vector
 _MATH = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}  # NaN must still spread
 _kernel = njit(parallel=True, cache=True, nogil=True, **_MATH)
 
@@ -81,7 +86,7 @@ def _fold(sums: Array, channels: int) -> Array:
 
 
 @_kernel
-def activate(x: Array, scale: Array, shift: Array, y: Array) -> None:
+def _activate(x: Array, scale: Array, shift: Array, y: Array) -> None:
     """y = SiLU(x * scale + shift)."""
     for part in prange(x.shape[0]):
         for row in range(x.shape[1]):
@@ -121,8 +126,7 @@ def _through_silu(x: Array, dy: Array, tiled: Array, dz: Array, sums: Array) -> 
 
 
 @_kernel
-def through_fixed(x: Array, dy: Array, scale: Array, shift: Array, dx: Array) -> None:
-    """The gradient of `activate` with respect to x."""
+def _through_activate(x: Array, dy: Array, scale: Array, shift: Array, dx: Array) -> None:
     for part in prange(x.shape[0]):
         for row in range(x.shape[1]):
             source, incoming, target = x[part, row], dy[part, row], dx[part, row]
@@ -143,7 +147,7 @@ def _through_norm(x: Array, dz: Array, scale: Array, slope: Array, offset: Array
 
 
 @njit(cache=True, nogil=True, **_MATH)
-def forward(
+def _forward(
     x: Array, y: Array, gamma: Array, beta: Array, mean: Array, variance: Array, momentum: float, eps: float
 ) -> Array:
     """Fill `y`, update the running statistics, and give the tiled scale, shift, mean and 1 / deviation."""
@@ -165,12 +169,12 @@ def forward(
         for at in range(c, width, channels):
             tiled[0, at], tiled[1, at] = gamma[c] * inverse, beta[c] - now * gamma[c] * inverse
             tiled[2, at], tiled[3, at] = now, inverse
-    activate(x, tiled[0], tiled[1], y)
+    _activate(x, tiled[0], tiled[1], y)
     return tiled
 
 
 @njit(cache=True, nogil=True, **_MATH)
-def backward(x: Array, dy: Array, dx: Array, tiled: Array, d_gamma: Array, d_beta: Array) -> None:
+def _backward(x: Array, dy: Array, dx: Array, tiled: Array, d_gamma: Array, d_beta: Array) -> None:
     channels, width = len(d_gamma), x.shape[2]
     count = x.size // channels
     sums = np.zeros((x.shape[0], 2, width), float32)
@@ -183,3 +187,53 @@ def backward(x: Array, dy: Array, dx: Array, tiled: Array, d_gamma: Array, d_bet
         for at in range(c, width, channels):
             slope[at], offset[at] = steepness, -steepness * tiled[2, c] - tiled[0, c] * total[0, c] / count
     _through_norm(x, dx, tiled[0], slope, offset)
+
+
+@njit(cache=True, nogil=True)
+def _tiled(vectors: Array, width: int) -> Array:
+    tiled = np.empty((2, width), float32)
+    for start in range(0, width, vectors.shape[1]):
+        tiled[:, start : start + vectors.shape[1]] = vectors
+    return tiled
+
+
+@cache
+def _layout(pixels: int, channels: int) -> tuple[int, int, int]:
+    across = math.gcd(pixels, 2 ** math.ceil(math.log2(max(_WIDTH / channels, 1))))
+    rows = pixels // across
+    parts = math.gcd(rows, 2 ** min(int(math.log2(max(rows // 32, 1))), 6))
+    return parts, rows // parts, across * channels
+
+
+def _array(tensor: Tensor) -> Array:
+    """A tensor's channels-last memory, shaped for the kernels."""
+    plain = tensor.detach().contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1)
+    plain = plain.view(torch.uint16) if tensor.dtype == torch.bfloat16 else plain
+    return plain.numpy().reshape(_layout(tensor.numel() // tensor.shape[1], tensor.shape[1]))
+
+
+def activate(x: Tensor, vectors: Tensor) -> Tensor:
+    """SiLU(x * vectors[0] + vectors[1]), for a channels-last `x`."""
+    y, source = torch.empty_like(x), _array(x)
+    _activate(source, *_tiled(vectors.numpy(), source.shape[2]), _array(y))
+    return y
+
+
+def through_activate(x: Tensor, dy: Tensor, vectors: Tensor) -> Tensor:
+    dx, source = torch.empty_like(x), _array(x)
+    _through_activate(source, _array(dy), *_tiled(vectors.numpy(), source.shape[2]), _array(dx))
+    return dx
+
+
+def normalise(x: Tensor, norm: Any) -> tuple[Tensor, Any]:
+    """SiLU(norm(x)) in training mode, and what `through_normalise` needs."""
+    y = torch.empty_like(x)
+    vectors = (vector.detach().numpy() for vector in (norm.weight, norm.bias, norm.running_mean, norm.running_var))
+    return y, _forward(_array(x), _array(y), *vectors, norm.momentum, norm.eps)
+
+
+def through_normalise(x: Tensor, dy: Tensor, tiled: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of `x` and of the norm's weight and bias."""
+    dx, (d_gamma, d_beta) = torch.empty_like(x), np.empty((2, x.shape[1]), np.float32)
+    _backward(_array(x), _array(dy), _array(dx), tiled, d_gamma, d_beta)
+    return dx, torch.from_numpy(d_gamma), torch.from_numpy(d_beta)

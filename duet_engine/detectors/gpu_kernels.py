@@ -1,0 +1,243 @@
+"""Batch norm and SiLU in two passes over memory each way, compiled by Triton for a GPU.
+
+A tensor is read as rows of channels. `vectors` holds each channel's scale and shift, then its mean and 1 / deviation.
+Sums are taken in a fixed order, so results repeat exactly.
+"""
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor, nn
+
+_TILE, _WARPS = 4096, 8
+_MOST_PARTS, _TOTALLED = 1024, 4  # partial sums a channel; channels that one program totals
+_kernel = triton.jit(do_not_specialize=["rows", "parts"])
+
+
+@triton.jit
+def _columns(channels: tl.tensor, WIDTH: tl.constexpr) -> Any:
+    column = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)[None, :]
+    return column, column < channels
+
+
+@triton.jit
+def _rows(tile: tl.tensor, rows: tl.tensor, HEIGHT: tl.constexpr) -> Any:
+    row = tile.to(tl.int64) * HEIGHT + tl.arange(0, HEIGHT)[:, None]
+    return row, row < rows
+
+
+@triton.jit
+def _read(address: tl.tensor, inside: tl.tensor) -> Any:
+    return tl.load(address, inside, 0).to(tl.float32)
+
+
+@triton.jit
+def _through_silu(value: tl.tensor, incoming: tl.tensor, scale: tl.tensor, shift: tl.tensor) -> Any:
+    z = value * scale + shift
+    gate = tl.sigmoid(z)
+    return incoming * gate * (1 + z * (1 - gate))
+
+
+@triton.jit
+def _store_part(
+    sums: tl.tensor, first: tl.tensor, second: tl.tensor, channels: tl.tensor, column: tl.tensor, used: tl.tensor
+) -> None:
+    own = sums + tl.program_id(0) * 2 * channels + column
+    tl.store(own, tl.sum(first, 0)[None, :], used)
+    tl.store(own + channels, tl.sum(second, 0)[None, :], used)
+
+
+@triton.jit
+def _totals(
+    sums: tl.tensor, parts: tl.tensor, channels: tl.tensor, column: tl.tensor, used: tl.tensor, HEIGHT: tl.constexpr
+) -> Any:
+    part, stored = _rows(tl.program_id(0), parts, HEIGHT)
+    own, inside = sums + part * 2 * channels + column, stored & used
+    return tl.sum(_read(own, inside), 0)[None, :], tl.sum(_read(own + channels, inside), 0)[None, :]
+
+
+@_kernel
+def _moments(
+    x: tl.tensor, sums: tl.tensor, rows: tl.tensor, channels: tl.tensor, HEIGHT: tl.constexpr, WIDTH: tl.constexpr
+) -> None:
+    column, used = _columns(channels, WIDTH)
+    centre = _read(x + (rows // 2).to(tl.int64) * channels + column, used)  # keeps the variance exact
+    first, second = tl.zeros((HEIGHT, WIDTH), tl.float32), tl.zeros((HEIGHT, WIDTH), tl.float32)
+    tile = tl.program_id(0)
+    while tile * HEIGHT < rows:
+        row, real = _rows(tile, rows, HEIGHT)
+        value = tl.where(real, _read(x + row * channels + column, real & used) - centre, 0)
+        first += value
+        second += value * value
+        tile += tl.num_programs(0)
+    _store_part(sums, first, second, channels, column, used)
+
+
+@_kernel
+def _statistics(
+    x: tl.tensor,
+    sums: tl.tensor,
+    vectors: tl.tensor,
+    gamma: tl.tensor,
+    beta: tl.tensor,
+    mean: tl.tensor,
+    variance: tl.tensor,
+    momentum: tl.tensor,
+    eps: tl.tensor,
+    parts: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    column, used = _columns(channels, WIDTH)
+    first, second = _totals(sums, parts, channels, column, used, HEIGHT)
+    drift = first / rows
+    now = _read(x + (rows // 2).to(tl.int64) * channels + column, used) + drift
+    spread = tl.abs(second / rows - drift * drift)
+    inverse = 1 / tl.sqrt(spread + eps)
+    scale, unbiased = _read(gamma + column, used) * inverse, spread * rows / tl.maximum(rows - 1, 1)
+    old_mean, old_variance = _read(mean + column, used), _read(variance + column, used)
+    tl.debug_barrier()  # several threads hold each channel, and all must have read it before one writes
+    tl.store(mean + column, old_mean + momentum * (now - old_mean), used)
+    tl.store(variance + column, old_variance + momentum * (unbiased - old_variance), used)
+    tl.store(vectors + column, scale, used)
+    tl.store(vectors + channels + column, _read(beta + column, used) - now * scale, used)
+    tl.store(vectors + 2 * channels + column, now, used)
+    tl.store(vectors + 3 * channels + column, inverse, used)
+
+
+@_kernel
+def _activate(
+    x: tl.tensor,
+    vectors: tl.tensor,
+    y: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    column, used = _columns(channels, WIDTH)
+    row, real = _rows(tl.program_id(0), rows, HEIGHT)
+    scale, shift = _read(vectors + column, used), _read(vectors + channels + column, used)
+    z = _read(x + row * channels + column, real & used) * scale + shift
+    tl.store(y + row * channels + column, z * tl.sigmoid(z), real & used)
+
+
+@_kernel
+def _gradient_sums(
+    x: tl.tensor,
+    dy: tl.tensor,
+    stride: tl.tensor,
+    vectors: tl.tensor,
+    sums: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    column, used = _columns(channels, WIDTH)
+    scale, shift = _read(vectors + column, used), _read(vectors + channels + column, used)
+    mean, inverse = _read(vectors + 2 * channels + column, used), _read(vectors + 3 * channels + column, used)
+    first, second = tl.zeros((HEIGHT, WIDTH), tl.float32), tl.zeros((HEIGHT, WIDTH), tl.float32)
+    tile = tl.program_id(0)
+    while tile * HEIGHT < rows:
+        row, real = _rows(tile, rows, HEIGHT)
+        value = _read(x + row * channels + column, real & used)
+        gradient = _through_silu(value, _read(dy + row * stride + column, real & used), scale, shift)
+        first += gradient
+        second += gradient * (value - mean)
+        tile += tl.num_programs(0)
+    _store_part(sums, first, second * inverse, channels, column, used)
+
+
+@_kernel
+def _gradient_totals(
+    sums: tl.tensor, totals: tl.tensor, parts: tl.tensor, channels: tl.tensor, HEIGHT: tl.constexpr, WIDTH: tl.constexpr
+) -> None:
+    column, used = _columns(channels, WIDTH)
+    d_beta, d_gamma = _totals(sums, parts, channels, column, used, HEIGHT)
+    tl.store(totals + column, d_gamma, used)
+    tl.store(totals + channels + column, d_beta, used)
+
+
+@_kernel
+def _gradient(
+    x: tl.tensor,
+    dy: tl.tensor,
+    stride: tl.tensor,
+    vectors: tl.tensor,
+    totals: tl.tensor,
+    dx: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
+    HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    column, used = _columns(channels, WIDTH)
+    row, real = _rows(tl.program_id(0), rows, HEIGHT)
+    scale, shift = _read(vectors + column, used), _read(vectors + channels + column, used)
+    value = _read(x + row * channels + column, real & used)
+    gradient = _through_silu(value, _read(dy + row * stride + column, real & used), scale, shift)
+    if totals is not None:
+        mean, inverse = _read(vectors + 2 * channels + column, used), _read(vectors + 3 * channels + column, used)
+        slope, offset = _read(totals + column, used) * inverse / rows, _read(totals + channels + column, used) / rows
+        gradient -= (value - mean) * slope + offset
+    tl.store(dx + row * channels + column, gradient * scale, real & used)
+
+
+def _tiling(x: Tensor) -> tuple[int, int, int, int]:
+    """Rows and channels, and a tile's height and width. Each width is compiled separately, so there are few."""
+    channels = x.shape[1]
+    width = 16 if channels <= 16 else 32 if channels % 64 else 64
+    return x.numel() // channels, channels, _TILE // width, width
+
+
+def _each(kernel: Any, x: Tensor, *arguments: Any) -> Tensor:
+    """Run a kernel that gives an element for each of x's."""
+    rows, channels, height, width = tiling = _tiling(x)
+    result = torch.empty_like(x)
+    kernel[-(-rows // height), -(-channels // width)](x, *arguments, result, *tiling, num_warps=_WARPS)
+    return result
+
+
+def _summed(kernel: Any, x: Tensor, *arguments: Any) -> Tensor:
+    """Run a kernel that gives parts x 2 x channels."""
+    rows, channels, height, width = tiling = _tiling(x)
+    sums = x.new_empty(min(-(-rows // (4 * height)), _MOST_PARTS), 2, channels, dtype=torch.float32)
+    kernel[len(sums), -(-channels // width)](x, *arguments, sums, *tiling, num_warps=_WARPS)
+    return sums
+
+
+def _by_rows(dy: Tensor) -> tuple[Tensor, int]:
+    """With the distance between its rows. The gradient of a concatenation's part needs no copy."""
+    _, _, height, width = dy.shape
+    stride = dy.stride(3)
+    if dy.stride() == (height * width * stride, 1, width * stride, stride):
+        return dy, stride
+    return dy.contiguous(memory_format=torch.channels_last), dy.shape[1]
+
+
+def activate(x: Tensor, vectors: Tensor) -> Tensor:
+    return _each(_activate, x, vectors)
+
+
+def through_activate(x: Tensor, dy: Tensor, vectors: Tensor) -> Tensor:
+    return _each(_gradient, x, *_by_rows(dy), vectors, None)
+
+
+def normalise(x: Tensor, norm: nn.BatchNorm2d) -> tuple[Tensor, Any]:
+    (rows, channels, _, _), sums = _tiling(x), _summed(_moments, x)
+    vectors = sums.new_empty(4, channels)
+    own = norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.momentum, norm.eps
+    _statistics[1, -(-channels // _TOTALLED)](x, sums, vectors, *own, len(sums), rows, channels, _MOST_PARTS, _TOTALLED)
+    return activate(x, vectors), vectors
+
+
+def through_normalise(x: Tensor, dy: Tensor, vectors: Any) -> tuple[Tensor, Tensor, Tensor]:
+    incoming, channels = _by_rows(dy), x.shape[1]
+    sums, totals = _summed(_gradient_sums, x, *incoming, vectors), vectors.new_empty(2, channels)
+    _gradient_totals[1, -(-channels // _TOTALLED)](sums, totals, len(sums), channels, _MOST_PARTS, _TOTALLED)
+    return _each(_gradient, x, *incoming, vectors, totals), totals[0], totals[1]

@@ -1,0 +1,135 @@
+"""Our kernels against torch and OpenCV. Without a GPU, Triton's are interpreted on the CPU, and compiled."""
+
+import copy
+import os
+import subprocess
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from duet_engine.detectors import fused
+from duet_engine.detectors.fused import FixedNormActivate, NormActivate
+from duet_engine.training.augment import Canvas, Layout
+from duet_engine.training.unplanned import Unplanned
+from tests.helpers import ROOT
+from tests.training.stages import needs_gpu, on_each_device
+
+INTERPRETED = bool(os.environ.get("TRITON_INTERPRET"))  # Triton reads this on import, so it takes a process
+TRITON = [pytest.param("interpreted")] if INTERPRETED else [pytest.param("cuda", id="gpu", marks=needs_gpu)]
+needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
+
+
+@pytest.fixture(params=["cpu", *TRITON])
+def where(request, monkeypatch):
+    torch.manual_seed(0)
+    if request.param != "interpreted":
+        return torch.device(request.param)
+    monkeypatch.setattr(fused, "kernels", lambda _: import_module("duet_engine.detectors.gpu_kernels"))
+    return torch.device("cpu")
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2)])
+@pytest.mark.parametrize("shape", [(5, 16, 16, 16), (3, 40, 5, 7), (1, 64, 2, 1)])
+def test_the_fused_kernel_equals_torch(where, dtype, tolerance, shape):
+    ours = nn.BatchNorm2d(shape[1], eps=1e-3, momentum=0.03, device=where)
+    nn.init.normal_(ours.weight), nn.init.normal_(ours.bias)
+    theirs, x = copy.deepcopy(ours), (torch.randn(shape) * 3 + 20).to(where, dtype)
+    incoming = torch.randn(shape).repeat(1, 2, 1, 1).to(where, dtype, memory_format=torch.channels_last).chunk(2, 1)[1]
+    a, b = x.clone().requires_grad_(), x.float().clone().requires_grad_()
+    y, expected = NormActivate.apply(a, ours.weight, ours.bias, ours), nn.functional.silu(theirs(b))
+    y.backward(incoming), expected.backward(incoming.float())
+    pairs = [(y, expected), (ours.weight.grad, theirs.weight.grad), (ours.bias.grad, theirs.bias.grad)]
+    pairs += [(ours.running_mean, theirs.running_mean), (ours.running_var, theirs.running_var)]
+    for found, wanted in pairs + [(a.grad, b.grad)] * (shape[0] > 1):
+        assert (found.float() - wanted).norm() <= tolerance * wanted.norm()
+
+
+def test_the_kernel_for_a_fixed_batch_norm_equals_torch(where):
+    norm = nn.BatchNorm2d(6, device=where).eval().requires_grad_(False)
+    for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+        tensor.uniform_(0.5, 2)
+    x, incoming = torch.randn(2, 2, 6, 4, 4, device=where).unbind()
+    found, expected = FixedNormActivate.apply(x.requires_grad_(), norm), nn.functional.silu(norm(x))
+    assert torch.allclose(found, expected, atol=1e-5)
+    assert torch.allclose(*(torch.autograd.grad(y, x, incoming)[0] for y in (found, expected)), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_fused_kernel_does_not_hide_nan(where, dtype):
+    norm, x = nn.BatchNorm2d(8, device=where), torch.ones(2, 8, 4, 4, dtype=dtype, device=where)
+    x[0, 0, 0, 0] = torch.nan
+    assert NormActivate.apply(x, norm.weight, norm.bias, norm)[:, 0].isnan().all()
+
+
+def drawn(kind, tiles, augment, device):
+    rng = np.random.default_rng(0)
+    extents = rng.permuted(np.dstack([np.full((3, tiles), 64), rng.integers(1, 65, (3, tiles))]), axis=2)
+    layout = Layout(extents, 64, [np.random.default_rng(seed) for seed in range(3)] if augment else None)
+    canvas = kind(layout, device.type == "cuda")
+    for image, sizes in enumerate(extents):
+        canvas.fill(
+            image, {tile: rng.integers(0, 256, (*sizes[tile][::-1], 3), np.uint8) for tile in layout.seen(image)}
+        )
+    return canvas.drawn(device).int()
+
+
+@pytest.mark.parametrize("place", TRITON)
+@pytest.mark.parametrize(("tiles", "augment"), [(1, False), (1, True), (4, True)])
+def test_triton_draws_what_opencv_draws(place, tiles, augment):
+    """Both round to whole levels, three times over, and some builds of OpenCV interpolate in steps of 1/32."""
+    from duet_engine.training.gpu_drawing import Crops
+
+    device = torch.device("cpu" if INTERPRETED else place)
+    apart = (drawn(Crops, tiles, augment, device) - drawn(Canvas, tiles, augment, device)).abs()
+    assert apart.float().mean() <= augment and apart.max() <= 16 * augment
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("size", "stride", "padding", "groups"), [(1, 1, 0, 1), (3, 2, 1, 1), ((3, 5), 1, (1, 2), 1), (3, 1, 1, 4)]
+)
+def test_a_convolution_as_a_matrix_product_is_the_same(device, size, stride, padding, groups):
+    layer = nn.Conv2d(4, 8, size, stride, padding, groups=groups, device=device).double()
+    x = torch.randn(2, 8, 7, 10).double().to(device, memory_format=torch.channels_last)[:, 4:]
+    with Unplanned():
+        found = layer(x)
+    assert torch.allclose(found, layer(x)) and ("Conv" in found.grad_fn.name()) == (groups > 1)
+
+
+@needs_triton
+def test_tritons_kernels_pass_these_tests_in_its_interpreter():
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "interpreted"]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@needs_triton
+def test_tritons_kernels_compile_for_ampere(monkeypatch, tmp_path):
+    """The interpreter accepts much that the compiler does not."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    from duet_engine.detectors import gpu_kernels
+    from duet_engine.training.gpu_drawing import Crops
+
+    target, built = GPUTarget("cuda", 80, 32), []
+    driver = SimpleNamespace(
+        get_current_device=lambda: -1, get_current_stream=lambda _: 0, get_current_target=lambda: target
+    )
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(type(triton.runtime.driver), "active", driver)
+    monkeypatch.setattr(
+        triton.JITFunction,
+        "run",
+        lambda *given, real=triton.JITFunction.run, **more: built.append(real(*given, **more | {"warmup": True})),
+    )
+    x = torch.zeros(2, 16, 4, 4).to(torch.bfloat16, memory_format=torch.channels_last)
+    gpu_kernels.through_normalise(x, *gpu_kernels.normalise(x, nn.BatchNorm2d(16)))
+    drawn(Crops, 4, True, torch.device("cpu"))
+    assert len(built) == 7 and all(kernel.asm["cubin"] for kernel in built)
