@@ -70,7 +70,7 @@ class Detector(nn.Module, ABC):
     variants: ClassVar[dict[str, dict[str, Any]]]  # the fields of `DetectorInfo`, by name
     stretches: ClassVar[bool] = False  # images are stretched to a square, not padded
     suppresses: ClassVar[bool] = True  # it finds an object several times, so its detections need NMS
-    replays: ClassVar[bool] = False  # `run` and `beside` suit a `Replay`, and never wait for the device
+    replays: ClassVar[bool] = False  # `run`, `beside` and `loss` suit a `Replay`: fixed shapes, no waiting
     clip_norm: ClassVar[float] = 10.0
 
     net: nn.Module

@@ -13,14 +13,19 @@ from torch.nn import functional
 
 
 @cache
-def kernels(device: torch.device) -> Any:
-    """The module of kernels for a device, or None. Triton needs Ampere or later, and a C compiler."""
-    if device.type == "cpu":
-        return import_module("duet_engine.detectors.cpu_kernels")
+def has_triton(device: torch.device) -> bool:
+    """It needs a GPU of Ampere's generation or later, and a C compiler."""
     suits = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    if suits and find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
-        return import_module("duet_engine.detectors.gpu_kernels")
-    return None
+    return bool(
+        suits and find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang"))
+    )
+
+
+@cache
+def kernels(device: torch.device) -> Any:
+    """The module of kernels for a device, or None."""
+    kind = "cpu" if device.type == "cpu" else "gpu" if has_triton(device) else None
+    return kind and import_module(f"duet_engine.detectors.{kind}_kernels")
 
 
 def _packed(tensor: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
-_TILE, _WARPS = 4096, 8
+_TILE, _WARPS = 2048, 4
 _MOST_PARTS, _TOTALLED = 1024, 4  # partial sums a channel; channels that one program totals
 _kernel = triton.jit(do_not_specialize=["rows", "parts"])
 

@@ -1,6 +1,6 @@
 """A network's passes as CUDA graphs. Launched one by one, a small model's kernels leave a GPU mostly idle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn import functional
 
-from duet_engine.detectors.base import Outputs
+from duet_engine.detectors.base import Batch, Outputs
 
-Run = Callable[[Tensor, Any], Outputs]
+Found = tuple[Outputs, dict[str, Tensor]]  # with the losses
 Work = Callable[[], Any]
+_LEAST_ROOM = 16
 _stream = cache(torch.cuda.Stream)
 
 
@@ -39,20 +41,28 @@ class Graphs:
 
 
 class _Passes(NamedTuple):
-    images: Tensor
+    inputs: list[Tensor]
     forward: Work
-    outputs: Outputs
+    found: Found
     incoming: list[Tensor]
     backward: Work
     gradients: list[Tensor | None]
 
 
+def _ends(outputs: Outputs, losses: dict[str, Tensor]) -> list[Tensor]:
+    return [outputs.logits, outputs.box_logits, *losses.values()]
+
+
+def _with_ends(found: Found, ends: Sequence[Tensor]) -> Found:
+    return replace(found[0], logits=ends[0], box_logits=ends[1]), dict(zip(found[1], ends[2:], strict=True))
+
+
 class _Replayed(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, passes: _Passes, *_: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(context: Any, passes: _Passes, *_: Tensor) -> tuple[Tensor, ...]:
         context.passes = passes
         passes.forward()
-        return passes.outputs.logits.detach(), passes.outputs.box_logits.detach()
+        return tuple(end.detach() for end in _ends(*passes.found))
 
     @staticmethod
     def backward(context: Any, *incoming: Tensor) -> Any:
@@ -65,56 +75,84 @@ class _Replayed(torch.autograd.Function):
 
 
 class _Bound(nn.Module):
-    def __init__(self, net: nn.Module, run: Run) -> None:
+    def __init__(self, net: nn.Module, run: Callable[..., Found]) -> None:
         super().__init__()
         self.net, self.forward = net, run
 
 
 class Replay:
-    """Stands in for `run`, which must do the same for all images of one shape, whatever its second argument holds.
+    """Stands in for `run`, whose work must depend only on the shapes of the tensors it is given.
 
-    Only `logits` and `box_logits` carry gradients, and each call overwrites the outputs of the last.
+    Only the losses, `logits` and `box_logits` carry gradients, and each call overwrites the results of the last.
     """
 
-    def __init__(self, net: nn.Module, run: Run) -> None:
+    def __init__(self, net: nn.Module, run: Callable[..., Found]) -> None:
         self._bound = _Bound(net, run)
         self._learnt = {name: tensor for name, tensor in self._bound.named_parameters() if tensor.requires_grad}
         # Autograd ties a parameter to the stream that first used it, so the graphs read them under other identities.
         self._twins = {name: tensor.detach().requires_grad_() for name, tensor in self._learnt.items()}
-        self._recorded: dict[torch.Size, _Passes] = {}
+        self._recorded: dict[int, _Passes] = {}  # by the number of images
 
-    def __call__(self, images: Tensor, other: Any) -> Outputs:
-        if images.shape not in self._recorded:
-            self._add(images.clone(), other)
-        passes = self._recorded[images.shape]
-        passes.images.copy_(images)
-        logits, box_logits = _Replayed.apply(passes, *self._learnt.values())
-        return replace(passes.outputs, logits=logits, box_logits=box_logits)
+    def __call__(self, *inputs: Tensor, **constants: Any) -> Found:
+        count = len(inputs[0])
+        if count not in self._recorded or _shapes(inputs) != _shapes(self._recorded[count].inputs):
+            self._add([tensor.clone() for tensor in inputs], constants)
+        passes = self._recorded[count]
+        for own, given in zip(passes.inputs, inputs, strict=True):
+            own.copy_(given)
+        return _with_ends(passes.found, _Replayed.apply(passes, *self._learnt.values()))
 
-    def _add(self, images: Tensor, other: Any) -> None:
-        """Every shape is recorded again, the largest first, so that all take no more memory than it does."""
-        inputs = sorted([images, *(passes.images for passes in self._recorded.values())], key=len, reverse=True)
+    def _add(self, inputs: list[Tensor], constants: dict[str, Any]) -> None:
+        """Every size is recorded again, the largest first, so that all take no more memory than it does."""
+        every = {count: passes.inputs for count, passes in self._recorded.items()} | {len(inputs[0]): inputs}
         self._recorded.clear()
-        graphs, statistics = Graphs(images.device), [(buffer, buffer.clone()) for buffer in self._bound.buffers()]
+        graphs, statistics = Graphs(inputs[0].device), [(buffer, buffer.clone()) for buffer in self._bound.buffers()]
         try:
-            self._passes(images, other, graphs.rehearse)
-            self._recorded = {own.shape: self._passes(own, other, graphs.record) for own in inputs}
+            self._passes(inputs, constants, graphs.rehearse)
+            self._recorded = {
+                count: self._passes(every[count], constants, graphs.record) for count in sorted(every)[::-1]
+            }
         finally:
             for buffer, before in statistics:
                 buffer.copy_(before)
 
-    def _passes(self, images: Tensor, other: Any, record: Callable[[Work], tuple[Work, Any]]) -> _Passes:
+    def _passes(self, inputs: list[Tensor], constants: dict[str, Any], record: Callable[[Work], Any]) -> _Passes:
         ends: list[Tensor] = []
 
-        def forward() -> Outputs:
-            outputs = functional_call(self._bound, self._twins, (images, other))
-            ends[:] = outputs.logits, outputs.box_logits
+        def forward() -> Found:
+            outputs, losses = functional_call(self._bound, self._twins, tuple(inputs), constants)
+            ends[:] = _ends(outputs, losses)
             features = {name: tensor.detach() for name, tensor in outputs.features.items()}
-            return Outputs(ends[0].detach(), ends[1].detach(), features, outputs.scene.detach(), outputs.layout)
+            outputs = replace(outputs, features=features, scene=outputs.scene.detach())
+            return _with_ends((outputs, losses), [end.detach() for end in ends])
 
         def backward() -> Any:
             return torch.autograd.grad(ends, list(self._twins.values()), incoming, allow_unused=True)
 
-        forwards = record(forward)
+        again, found = record(forward)
         incoming = [torch.zeros_like(end) for end in ends if self._twins]
-        return _Passes(images, *forwards, incoming, *(record(backward) if self._twins else (backward, [])))
+        return _Passes(inputs, again, found, incoming, *(record(backward) if self._twins else (backward, [])))
+
+
+def _shapes(tensors: Sequence[Tensor]) -> list[torch.Size]:
+    return [tensor.shape for tensor in tensors]
+
+
+class ReplayedLoss:
+    """A `Replay` of a function of a batch. Labels are padded to a length that seldom has to grow."""
+
+    def __init__(self, net: nn.Module, run: Callable[[Batch], Found]) -> None:
+        self._replay, self._room = Replay(net, lambda *fields: run(Batch(*fields))), _LEAST_ROOM
+
+    def __call__(self, batch: Batch) -> Found:
+        most = batch.labels.shape[1]
+        if most > self._room:
+            self._room = most * 3 // 2
+        boxes = functional.pad(batch.boxes, (0, 0, 0, self._room - most))
+        return self._replay(batch.images, boxes, functional.pad(batch.labels, (0, self._room - most)), batch.taught)
+
+
+def replayed_outputs(net: nn.Module, run: Callable[[Tensor, Any], Outputs]) -> Callable[[Tensor, Any], Outputs]:
+    """For a frozen detector's `run` or `beside`."""
+    replay = Replay(net, lambda images, other: (run(images, other), {}))
+    return lambda images, other: replay(images, other=other)[0]

@@ -1,27 +1,21 @@
-"""YOLO11, YOLOv8 and YOLO26, with Ultralytics' layers, assigner and box loss."""
+"""YOLO11, YOLOv8 and YOLO26, with Ultralytics' layers."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from ultralytics.nn.modules import Conv, DWConv
 from ultralytics.nn.tasks import DetectionModel
-from ultralytics.utils.loss import BboxLoss
 from ultralytics.utils.ops import xywh2xyxy
-from ultralytics.utils.tal import TaskAlignedAssigner, dist2bbox
 
 from duet_engine.detectors.base import Batch, Outputs, Weights
 from duet_engine.detectors.ultralytics_net import UltralyticsNet, described, model_file
+from duet_engine.detectors.yolo_loss import ASSIGNED, STRIDES, Anchors, anchors, assign, branch_loss, decoded
 
-STRIDES = (8, 16, 32)
 _GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
-_ASSIGNED = {"": {"topk": 10}, "one2one_": {"topk": 7, "topk2": 1}}  # by branch, as its towers' names begin
 _DEMO = "yolo11-demo"
 _SIZES = {  # millions of parameters and GFLOPs, from Ultralytics' model files
     "yolo11": {"n": (2.6, 6.6), "s": (9.5, 21.7), "m": (20.1, 68.5), "l": (25.4, 87.6), "x": (57.0, 196.0)},
@@ -38,27 +32,6 @@ def architecture(name: str) -> dict[str, Any]:
     return model_file(family.removeprefix("yolo"), family) | {"scale": scale}
 
 
-class Anchors(NamedTuple):
-    centres: Tensor  # in cells of each one's level
-    strides: Tensor
-
-
-@lru_cache(64)
-def _anchors(sizes: tuple[tuple[int, int], ...], branches: int, device: torch.device) -> Anchors:
-    with torch.inference_mode(False):
-        centres = [torch.from_numpy(np.indices(size, np.float32)[::-1].reshape(2, -1).T + 0.5) for size in sizes]
-        strides = [torch.full((len(level), 1), float(stride)) for level, stride in zip(centres, STRIDES, strict=True)]
-        return Anchors(torch.cat(centres * branches).to(device), torch.cat(strides * branches).to(device))
-
-
-def _distances(box_logits: Tensor) -> Tensor:
-    """The mean of each side's distribution. Softmax over so short an axis is slow unless it comes first."""
-    if box_logits.shape[-2] == 1:
-        return box_logits[..., 0, :]
-    bins = torch.arange(box_logits.shape[-1], device=box_logits.device, dtype=box_logits.dtype)
-    return (bins @ box_logits.flatten(0, -2).T.softmax(0)).view(box_logits.shape[:-1])
-
-
 class Yolo(UltralyticsNet):
     """YOLO26 trains a second, one-to-one branch. As in Ultralytics, detections come from the first, through NMS."""
 
@@ -71,7 +44,7 @@ class Yolo(UltralyticsNet):
 
     def __init__(self, name: str, tower_width: int | None, classes: Sequence[str]) -> None:
         super().__init__(architecture(name))
-        self._branches = [branch for branch in _ASSIGNED if hasattr(self.head, f"{branch}cv3")]
+        self._branches = [branch for branch in ASSIGNED if hasattr(self.head, f"{branch}cv3")]
         if tower_width:
             self._widen(self.head, tower_width, 1)
         for branch in self._branches:
@@ -79,6 +52,7 @@ class Yolo(UltralyticsNet):
                 nn.init.constant_(tower[-1].bias, 2.0)
         self._adopt_layers()
         self.set_classes(classes)
+        self.register_buffer("gains", torch.empty(len(ASSIGNED), len(_GAINS)))
         self.begin_epoch(0, 1)
 
     def _widen(self, head: Any, width: int, rows: int) -> None:
@@ -132,69 +106,34 @@ class Yolo(UltralyticsNet):
                 for name, level in zip(self.class_layers(), features, strict=False)
             },
             scene,
-            _anchors(tuple((int(level.shape[2]), int(level.shape[3])) for level in maps), len(branches), images.device),
+            anchors(tuple((int(level.shape[2]), int(level.shape[3])) for level in maps), len(branches), images.device),
         )
 
     def boxes(self, outputs: Outputs) -> Tensor:
-        centres, strides = outputs.layout
-        return dist2bbox(_distances(outputs.box_logits), centres, xywh=False) * strides
+        return decoded(outputs)
 
     def _by_branch(self, outputs: Outputs) -> Iterator[tuple[str, Outputs]]:
         if len(outputs.features) == len(STRIDES):
             yield "", outputs
             return
-        anchors = Anchors(*(part.chunk(2)[0] for part in outputs.layout))
+        half = Anchors(*(part.chunk(2)[0] for part in outputs.layout))
         for branch, logits, sides in zip(
-            _ASSIGNED, outputs.logits.chunk(2, 1), outputs.box_logits.chunk(2, 1), strict=True
+            ASSIGNED, outputs.logits.chunk(2, 1), outputs.box_logits.chunk(2, 1), strict=True
         ):
-            yield branch, replace(outputs, logits=logits, box_logits=sides, layout=anchors)
-
-    @torch.no_grad()
-    def _assign(self, branch: str, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Each prediction's target box, its target score for every class, and whether it has an object."""
-        centres, strides = outputs.layout
-        assigner = TaskAlignedAssigner(
-            num_classes=len(self.classes), alpha=0.5, beta=6.0, stride=list(STRIDES), **_ASSIGNED[branch]
-        )
-        labels, real = batch.labels[..., None], batch.real[..., None].float()
-        found = assigner(outputs.logits.sigmoid(), self.boxes(outputs), centres * strides, labels, batch.boxes, real)
-        return found[1], found[2], found[3].bool()
+            yield branch, replace(outputs, logits=logits, box_logits=sides, layout=half)
 
     def targets(self, outputs: Outputs, batch: Batch) -> Tensor:
-        return torch.cat([self._assign(branch, own, batch)[1] for branch, own in self._by_branch(outputs)], 1)
+        return torch.cat([assign(branch, own, batch)[1] for branch, own in self._by_branch(outputs)], 1)
 
     def begin_epoch(self, epoch: int, epochs: int) -> None:
+        """The gains lie in a tensor, where a CUDA graph sees them change."""
         first = 0.8 - 0.7 * epoch / max(epochs - 1, 1) if len(self._branches) > 1 else 1.0
-        self._shares = dict(zip(_ASSIGNED, (first, 1 - first), strict=True))
+        gains = [[gain * share for gain in _GAINS.values()] for share in (first, 1 - first)]
+        self.get_buffer("gains").copy_(torch.tensor(gains))
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
-        parts: dict[str, Any] = dict.fromkeys(_GAINS, 0)
-        for branch, own in self._by_branch(outputs):
-            for name, part in zip(_GAINS, self._branch_loss(branch, own, batch), strict=True):
-                parts[name] = parts[name] + part * (_GAINS[name] * self._shares[branch])
-        return parts
-
-    def _branch_loss(self, branch: str, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Equal to Ultralytics' `v8DetectionLoss`, but boxes are decoded with gradients only where assigned."""
-        centres, strides = outputs.layout
-        boxes, scores, assigned = self._assign(branch, outputs, batch)
-        total = scores.sum().clamp(min=1)
-        counted = (batch.taught[:, None] | (scores > 0)).float()
-        cls = functional.binary_cross_entropy_with_logits(outputs.logits, scores, counted, reduction="sum") / total
-        image, anchor = assigned.nonzero(as_tuple=True)
-        sides, centres, strides = outputs.box_logits[image, anchor], centres[anchor], strides[anchor]
-        box, dfl = BboxLoss(self.head.reg_max)(
-            sides.flatten(1)[None],
-            dist2bbox(_distances(sides), centres, xywh=False)[None],
-            centres,
-            (boxes[image, anchor] / strides)[None],
-            scores[image, anchor][None],
-            total,
-            assigned[image, anchor][None],
-            batch.images.shape[2:],
-            strides,
-        )
-        return box, cls, dfl
+        branches = torch.stack([torch.stack(branch_loss(name, own, batch)) for name, own in self._by_branch(outputs)])
+        return dict(zip(_GAINS, (branches * self.get_buffer("gains")[: len(branches)]).sum(0), strict=True))
 
     def loss_scale(self, images: int) -> float:
         return images

@@ -35,12 +35,14 @@ def box_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
 
     For a detector without bins, a box's four coordinates stand in for one side's bins.
     """
-    current, old = (logits.flatten(0, -2).T.contiguous() for logits in (current, old))  # bins first is far faster
-    log_current = current.log_softmax(0)
-    divergence = (log_current.exp() * (log_current - old.log_softmax(0))).sum(0)
+    current, old, bins = current.flatten(0, -2), old.flatten(0, -2), 1
+    if current.is_cpu:  # where bins first is far faster
+        current, old, bins = current.T.contiguous(), old.T.contiguous(), 0
+    log_current = current.log_softmax(bins)
+    divergence = (log_current.exp() * (log_current - old.log_softmax(bins))).sum(bins)
     if not masked:
         return divergence.mean()
-    variance = (old - old.mean(0)).square().mean(0)
+    variance = (old - old.mean(bins, keepdim=True)).square().mean(bins)
     return _mean_over(divergence, variance <= _upper_quartile(variance, "down"))
 
 
@@ -61,7 +63,7 @@ class _Against(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, incoming: Tensor) -> Any:
-        return None, None, *torch._foreach_mul(context.direction, incoming.neg().tolist())
+        return None, None, *(way * factor for way, factor in zip(context.direction, incoming.neg(), strict=True))
 
 
 def directional_consistency(

@@ -9,7 +9,7 @@ import torch
 
 from duet_engine.data.boxes import unique_names
 from duet_engine.detectors.base import Batch, Detector, Outputs, Weights
-from duet_engine.detectors.replay import Replay
+from duet_engine.detectors.replay import replayed_outputs
 from duet_engine.detectors.storage import load_detector, load_pretrained, load_tensors
 from duet_engine.store.workspace import Workspace
 
@@ -94,7 +94,7 @@ class Task:
         """The previous model, frozen. With `replays`, each call of it overwrites the outputs of the last."""
         teacher: Any = self.frozen(self.model(self.number - 1))
         if self.replays:
-            teacher.run, teacher.beside = Replay(teacher.net, teacher.run), Replay(teacher.net, teacher.beside)
+            teacher.run, teacher.beside = (replayed_outputs(teacher.net, run) for run in (teacher.run, teacher.beside))
         return teacher
 
     def forward(self, batch: Batch) -> Outputs:

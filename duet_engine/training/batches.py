@@ -13,7 +13,7 @@ from torch import Tensor
 
 from duet_engine.data.boxes import PLAIN
 from duet_engine.detectors.base import Batch
-from duet_engine.detectors.fused import kernels
+from duet_engine.detectors.fused import has_triton
 from duet_engine.training.ahead import ahead
 from duet_engine.training.augment import Canvas, Layout
 from duet_engine.training.pixels import Pixels
@@ -90,7 +90,7 @@ class Batches:
         if device.type == "cpu":
             yield from (self._made(order, device, Canvas, None)() for order in orders)
             return
-        canvas = import_module("duet_engine.training.gpu_drawing").Crops if kernels(device) else Canvas
+        canvas = import_module("duet_engine.training.gpu_drawing").Crops if has_triton(device) else Canvas
         copies_only = canvas is not Canvas and self.pixels.all_cached  # more threads would just contend for the GIL
         with ThreadPoolExecutor(min(threads, _COPYING_THREADS) if copies_only else threads) as pool:
             for send in ahead(lambda order: self._made(order, device, canvas, pool), orders, 2):

@@ -53,7 +53,7 @@ def _recolour(red: tl.tensor, green: tl.tensor, blue: tl.tensor, table: tl.tenso
 
 @triton.jit
 def _along(position: tl.tensor, fields: tl.tensor) -> tuple:
-    """On one axis: whether a position is on the tile, the crop's pixel at or before it, how far past, and the length."""
+    """On one axis: whether a position is on the tile, the crop's pixel before it, how far past, and the length."""
     place, span, length = (
         tl.load(fields).to(tl.int32),
         tl.load(fields + 2).to(tl.int32),

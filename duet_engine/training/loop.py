@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from duet_engine.detectors.base import Batch
-from duet_engine.detectors.replay import Replay, Run
+from duet_engine.detectors.replay import Found, ReplayedLoss
 from duet_engine.errors import UserError
 from duet_engine.methods import Method, Task
 from duet_engine.training.batches import Batches, Order
@@ -41,8 +41,9 @@ def seed_torch(*seed: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
 
 
-def _passing(task: Task) -> Run:
-    return lambda images, batch: task.forward(replace(batch, images=images))
+def _detection(task: Task, batch: Batch) -> Found:
+    outputs = task.forward(batch)
+    return outputs, task.detector.loss(outputs, batch)
 
 
 class Objective(nn.Module):
@@ -51,14 +52,12 @@ class Objective(nn.Module):
     def __init__(self, task: Task, method: Method) -> None:
         super().__init__()
         self.detector, self.task, self.method = task.detector, task, method
-        self.run: Run = _passing(task)
-        if task.replays:
-            self.run = Replay(task.detector.net, self.run)
+        run = partial(_detection, task)
+        self._detection = ReplayedLoss(task.detector.net, run) if task.replays else run
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        relabelled = self.method.relabel(self.task, batch)
-        outputs = self.run(relabelled.images, relabelled)
-        return self.detector.loss(outputs, relabelled) | self.method.extra_loss(self.task, batch, outputs)
+        outputs, losses = self._detection(self.method.relabel(self.task, batch))
+        return losses | self.method.extra_loss(self.task, batch, outputs)
 
 
 class Trainer:

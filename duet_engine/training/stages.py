@@ -11,6 +11,7 @@ from duet_engine.data.boxes import unique_names
 from duet_engine.data.detections import read_detections
 from duet_engine.data.imageset import ImageSet
 from duet_engine.detectors.base import Batch, Detector
+from duet_engine.detectors.fused import has_triton
 from duet_engine.detectors.storage import adapter, save_detector, save_tensors
 from duet_engine.errors import UserError
 from duet_engine.files import content_digest
@@ -29,7 +30,7 @@ from duet_engine.training.progress import Reporter
 
 def replays(task: Task, method: Method) -> bool:
     """Under DDP a process could not give up its graphs alone, should memory run out."""
-    return task.device.type == "cuda" and task.settings["processes"] == 1 and method.replays and task.detector.replays
+    return has_triton(task.device) and task.settings["processes"] == 1 and method.replays and task.detector.replays
 
 
 class StageRun:

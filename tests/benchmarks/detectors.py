@@ -75,6 +75,7 @@ def measure(name):
     from duet_engine.spec.training import Training
     from duet_engine.training.devices import probe, use_threads
     from duet_engine.training.loop import Trainer
+    from duet_engine.training.stages import replays
     from tests.detectors import tiny
 
     def milliseconds(step):
@@ -109,7 +110,7 @@ def measure(name):
     settings = Training(learning_rate=1e-6, precision=hardware.precisions[device.type]).model_dump()
     task = Task(1, device, None, {"settings": settings}, None, None)
     task.detector = detector.to(memory_format=torch.channels_last)
-    task.replays = device.type == "cuda" and detector.replays
+    task.replays = replays(task, Method())
     trainer = Trainer(task, Method(), None, 0, None)
     ours = milliseconds(lambda: trainer._step(batch)["cls"])
     usual, lowered = (milliseconds(lambda lowered=lowered: stock_step(lowered)) for lowered in (False, True))

@@ -13,7 +13,8 @@ import pytest
 import torch
 from torch import nn
 
-from duet_engine.detectors import fused
+from duet_engine.detectors import fused, yolo_loss
+from duet_engine.detectors.base import Batch, Outputs
 from duet_engine.detectors.fused import FixedNormActivate, NormActivate
 from duet_engine.training.augment import Canvas, Layout
 from duet_engine.training.unplanned import Unplanned
@@ -65,6 +66,31 @@ def test_the_fused_kernel_does_not_hide_nan(where, dtype):
     norm, x = nn.BatchNorm2d(8, device=where), torch.ones(2, 8, 4, 4, dtype=dtype, device=where)
     x[0, 0, 0, 0] = torch.nan
     assert NormActivate.apply(x, norm.weight, norm.bias, norm)[:, 0].isnan().all()
+
+
+def scene(device, seed):
+    """Predictions, and crowded boxes of every size, some of them padding."""
+    torch.manual_seed(seed)
+    layout = yolo_loss.anchors(((12, 16), (6, 8), (3, 4)), 1, device)
+    logits, sides = torch.randn(3, 252, 5, device=device), torch.randn(3, 252, 4, 16) - torch.arange(16) / 2
+    corner, real = torch.rand(3, 9, 2) * 70, torch.rand(3, 9, 1) < torch.tensor([1, 0.6, 0])[:, None, None]
+    boxes = torch.cat([corner, corner + 3 + torch.rand(3, 9, 2) ** 2 * 55], 2) * real
+    batch = Batch(torch.zeros(3, 3, 96, 128), boxes, torch.randint(5, (3, 9)), torch.ones(3, 5, dtype=torch.bool))
+    return Outputs(logits.requires_grad_(), sides.to(device).requires_grad_(), {}, None, layout), batch.to(device)
+
+
+@pytest.mark.parametrize("place", TRITON)
+@pytest.mark.parametrize("branch", yolo_loss.ASSIGNED)
+def test_tritons_assignment_gives_ultralytics_loss_and_gradients(place, branch, monkeypatch):
+    def results(ours, outputs, batch):
+        monkeypatch.setattr(yolo_loss, "has_triton", lambda _: ours)
+        parts = torch.stack(yolo_loss.branch_loss(branch, outputs, batch))
+        return parts, *torch.autograd.grad(parts.sum(), (outputs.logits, outputs.box_logits))
+
+    for seed in range(3):
+        given = scene(torch.device("cpu" if INTERPRETED else place), seed)
+        for found, wanted in zip(results(True, *given), results(False, *given), strict=True):
+            assert (found - wanted).norm() < 1e-4 * wanted.norm()
 
 
 def drawn(kind, tiles, augment, device):
@@ -132,4 +158,6 @@ def test_tritons_kernels_compile_for_ampere(monkeypatch, tmp_path):
     x = torch.zeros(2, 16, 4, 4).to(torch.bfloat16, memory_format=torch.channels_last)
     gpu_kernels.through_normalise(x, *gpu_kernels.normalise(x, nn.BatchNorm2d(16)))
     drawn(Crops, 4, True, torch.device("cpu"))
-    assert len(built) == 7 and all(kernel.asm["cubin"] for kernel in built)
+    monkeypatch.setattr(yolo_loss, "has_triton", lambda _: True)
+    yolo_loss.assign("", *scene(torch.device("cpu"), 0))
+    assert len(built) == 8 and all(kernel.asm["cubin"] for kernel in built)

@@ -15,7 +15,8 @@ from tests.training.stages import adopt, on_each_device
 
 
 def tensors(result):
-    return [leaf for leaf in tree_leaves(vars(result) if is_dataclass(result) else result) if leaf is not None]
+    parts = [vars(part) if is_dataclass(part) else part for part in result]
+    return [leaf for leaf in tree_leaves(parts) if leaf is not None]
 
 
 class Repeats:
@@ -40,7 +41,8 @@ def trained(scenes, tmp_path, monkeypatch, device):
     if device == "cpu":
         monkeypatch.setattr(replay, "Graphs", Repeats)
     calls, real = [], replay.Replay.__call__
-    monkeypatch.setattr(replay.Replay, "__call__", lambda *given: calls.append(1) or real(*given))
+    monkeypatch.setattr(replay.Replay, "__call__", lambda *given, **more: calls.append(1) or real(*given, **more))
+    monkeypatch.setattr(replay, "_LEAST_ROOM", 1)
 
     def train(replays, methods=("duet",)):
         calls.clear()
