@@ -1,5 +1,6 @@
 """Model folders of the transformers library, which is imported only when one is needed."""
 
+import os
 import tempfile
 from abc import ABC
 from collections.abc import Callable
@@ -35,6 +36,7 @@ class HubNet(Detector, ABC):
 
 
 def library() -> Any:
+    os.environ["USE_HUB_KERNELS"] = "NO"  # or loading a model may download compiled code for it, and run that
     import transformers
 
     transformers.logging.set_verbosity_error()

@@ -223,3 +223,10 @@ def test_two_tasks_run_with_duet_and_the_methods_made_for_other_detectors(given,
     old, new, middle = (model.weights()[name] for model in (old, new, merged))
     assert merged.classes == ["car", "person", "bus", "bicycle"]
     assert 0.39 < (middle - old).norm() / (new - old).norm() < 0.61
+
+
+def test_transformers_fetches_no_kernels_for_a_model(tmp_path, monkeypatch):
+    folder = tiny.saved(tiny.stock_model("detr"), tmp_path)
+    monkeypatch.delenv("USE_HUB_KERNELS")
+    monkeypatch.setattr("transformers.modeling_utils.kernelize", lambda *_, **__: pytest.fail("it would download code"))
+    assert load_pretrained("detr", folder).classes
