@@ -70,7 +70,7 @@ class Detector(nn.Module, ABC):
     variants: ClassVar[dict[str, dict[str, Any]]]  # the fields of `DetectorInfo`, by name
     stretches: ClassVar[bool] = False  # images are stretched to a square, not padded
     suppresses: ClassVar[bool] = True  # it finds an object several times, so its detections need NMS
-    replays: ClassVar[bool] = False  # `run`, `beside` and `loss` suit a `Replay`: fixed shapes, no waiting
+    pure: ClassVar[bool] = False  # `run`, `beside` and `loss` keep no state and read no values, so they suit a `Replay`
     clip_norm: ClassVar[float] = 10.0
 
     net: nn.Module

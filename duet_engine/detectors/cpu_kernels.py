@@ -85,15 +85,19 @@ def _fold(sums: Array, channels: int) -> Array:
     return total
 
 
+@njit(cache=True, nogil=True, **_MATH)
+def _activate_rows(x: Array, scale: Array, shift: Array, y: Array) -> None:
+    for row in range(x.shape[0]):
+        source, target = x[row], y[row]
+        for c in range(x.shape[1]):
+            z = _widen(source[c]) * scale[c] + shift[c]
+            target[c] = _narrow(z * _sigmoid(z), y)
+
+
 @_kernel
 def _activate(x: Array, scale: Array, shift: Array, y: Array) -> None:
-    """y = SiLU(x * scale + shift)."""
     for part in prange(x.shape[0]):
-        for row in range(x.shape[1]):
-            source, target = x[part, row], y[part, row]
-            for c in range(x.shape[2]):
-                z = _widen(source[c]) * scale[c] + shift[c]
-                target[c] = _narrow(z * _sigmoid(z), y)
+        _activate_rows(x[part], scale, shift, y[part])
 
 
 @_kernel
@@ -215,7 +219,11 @@ def _array(tensor: Tensor) -> Array:
 def activate(x: Tensor, vectors: Tensor) -> Tensor:
     """SiLU(x * vectors[0] + vectors[1]), for a channels-last `x`."""
     y, source = torch.empty_like(x), _array(x)
-    _activate(source, *_tiled(vectors.numpy(), source.shape[2]), _array(y))
+    tiled, target, width = _tiled(vectors.numpy(), source.shape[2]), _array(y), source.shape[2]
+    if torch.get_num_threads() == 1:  # other threads may be here too, and Numba's own pool cannot be shared
+        _activate_rows(source.reshape(-1, width), *tiled, target.reshape(-1, width))
+    else:
+        _activate(source, *tiled, target)
     return y
 
 

@@ -35,7 +35,7 @@ def architecture(name: str) -> dict[str, Any]:
 class Yolo(UltralyticsNet):
     """YOLO26 trains a second, one-to-one branch. As in Ultralytics, detections come from the first, through NMS."""
 
-    replays = True
+    pure = True
     variants = {
         f"{family}{scale}": described(f"{family}{scale}", *sizes, lacks=["box bins"] * (family == "yolo26"))
         for family, scales in _SIZES.items()

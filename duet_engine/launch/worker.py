@@ -12,6 +12,8 @@ from duet_engine.processes import duet_command
 
 # glibc would hand each freed activation back to the system and fault it in again at the next step.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32), "MALLOC_TOP_PAD_": str(2**26)}
+# Predicting meets more layers and shapes than the 1024 for which oneDNN would keep compiled code.
+_COMPILED = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "8192"}
 
 
 class Job(NamedTuple):
@@ -26,7 +28,7 @@ class Job(NamedTuple):
 
 def worker_environment(threads: int) -> dict[str, str]:
     limits = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
-    return {**_ALLOCATOR, "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ, **limits}
+    return {**_ALLOCATOR, **_COMPILED, "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ, **limits}
 
 
 def kill_children(process: psutil.Process | None = None) -> None:

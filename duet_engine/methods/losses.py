@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from duet_engine.detectors.base import Outputs
 
@@ -30,20 +31,34 @@ def class_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
     return _mean_over(distance, confidence >= _upper_quartile(confidence, "up"))
 
 
+def _by_bin(sides: Tensor) -> tuple[Tensor, int]:
+    """With the axis of its bins. On a CPU, bins first is far faster."""
+    return (sides.T.contiguous(), 0) if sides.is_cpu else (sides, 1)
+
+
+def _divergence(current: Tensor, old: Tensor) -> Tensor:
+    (current, bins), (old, _) = _by_bin(current), _by_bin(old)
+    log_current = current.log_softmax(bins)
+    return (log_current.exp() * (log_current - old.log_softmax(bins))).sum(bins)
+
+
 def box_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
     """Eq. 14: KL(student || teacher) per box side, over sides whose teacher logits vary least (Eq. 15).
 
     For a detector without bins, a box's four coordinates stand in for one side's bins.
     """
-    current, old, bins = current.flatten(0, -2), old.flatten(0, -2), 1
-    if current.is_cpu:  # where bins first is far faster
-        current, old, bins = current.T.contiguous(), old.T.contiguous(), 0
-    log_current = current.log_softmax(bins)
-    divergence = (log_current.exp() * (log_current - old.log_softmax(bins))).sum(bins)
+    current, old = current.flatten(0, -2), old.flatten(0, -2)
     if not masked:
-        return divergence.mean()
-    variance = (old - old.mean(bins, keepdim=True)).square().mean(bins)
-    return _mean_over(divergence, variance <= _upper_quartile(variance, "down"))
+        return _divergence(current, old).mean()
+    logits, bins = _by_bin(old)
+    variance = (logits - logits.mean(bins, keepdim=True)).square_().mean(bins)
+    steady = variance <= _upper_quartile(variance, "down")
+    if old.is_cpu and old.shape[1] > 4:  # sides with bins are many; a GPU would lose more by waiting for the count
+        rows = steady.nonzero()[:, 0]
+        spare = 0, -len(rows) % 16  # in whole vectors, every side is rounded the same way
+        rows, steady = functional.pad(rows, spare), functional.pad(steady[rows], spare)
+        current, old = current.index_select(0, rows), old.index_select(0, rows)
+    return _mean_over(_divergence(current, old), steady)
 
 
 def distillation(student: Outputs, teacher: Outputs, masked: bool) -> Tensor:

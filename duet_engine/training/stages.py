@@ -30,7 +30,7 @@ from duet_engine.training.progress import Reporter
 
 def replays(task: Task, method: Method) -> bool:
     """Under DDP a process could not give up its graphs alone, should memory run out."""
-    return has_triton(task.device) and task.settings["processes"] == 1 and method.replays and task.detector.replays
+    return has_triton(task.device) and task.settings["processes"] == 1 and method.replays and task.detector.pure
 
 
 class StageRun:

@@ -129,17 +129,12 @@ class Bench:
             return steady_rate(summary["images"] / len(ends), ends)
 
         images, ours = len(self.domains[self.first[0]].train.for_task(self.first[1])), rate("finetune", 1)
-        best, usual = (
-            steady_rate(
-                images,
-                self.peer(
-                    [("stage", self.weights, self.yolo_data(self.first, self.first[1], not best), 0)],
-                    best=best,
-                    **changes,
-                )["epochs"][0],
-            )
-            for best in (True, False)
-        )
+
+        def peer_rate(best, epochs):
+            training = "stage", self.weights, self.yolo_data(self.first, self.first[1], not best), 0
+            return steady_rate(images, self.peer([training], best=best, **changes | {"epochs": epochs})["epochs"][0])
+
+        best, usual = peer_rate(True, changes["epochs"]), peer_rate(False, max(STAGE_EPOCHS, changes["epochs"] // 4))
         where = "GPU, 640 px, batch 64" if self.gpu else "CPU"
         yield (
             f"One training stage, {where}",

@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from duet_engine import api
 from duet_engine.data.boxes import Boxes
 from duet_engine.data.index import open_dataset
 from duet_engine.detectors.storage import load_detector
-from duet_engine.training import loop, pixels
+from duet_engine.training import loop, pixels, predict
 from duet_engine.training.ahead import ahead
 from duet_engine.training.augment import Canvas, Layout
+from duet_engine.training.devices import use_threads
 from duet_engine.training.predict import detect
 from tests.helpers import events, experiment, picture
 from tests.training.stages import adopt, on_each_device
@@ -117,6 +119,19 @@ def test_detections_do_not_depend_on_the_batch(finished, scenes):
     together, alone = (detect(detector, pixels.Pixels(images.take(np.array(rows)), 96)) for rows in ([0, 1, 2], [2]))
     together = together[(together.image == 2) & (together.score > 0.01)]
     assert len(together) and np.allclose(together.xyxy, alone[alone.score > 0.01].xyxy, atol=0.01)
+
+
+def test_detections_are_the_same_from_batches_side_by_side(finished, scenes, monkeypatch):
+    detector = load_detector(api.checkpoint("small", "duet", workspace=finished.path)).frozen(torch.float32)
+    images, threads = pixels.Pixels(open_dataset(scenes / "day").images, 96), set()
+    monkeypatch.setitem(predict._BATCH_PIXELS, "cpu", 50_000)
+    detector.register_forward_pre_hook(lambda *_: threads.add((threading.get_ident(), torch.get_num_threads())))
+    use_threads(1)
+    alone = detect(detector, images)
+    use_threads(2)
+    beside = detect(detector, images)
+    assert len(alone) and np.array_equal(alone.xyxy, beside.xyxy) and np.array_equal(alone.image, beside.image)
+    assert [count for _, count in threads] == [1, 1, 1] and torch.get_num_threads() == 2
 
 
 def test_copy_rows_takes_pretrained_rows_by_name_and_zero_shot_keeps_them(finished, scenes, tmp_path):
