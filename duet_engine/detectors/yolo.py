@@ -52,7 +52,7 @@ class Yolo(UltralyticsNet):
                 nn.init.constant_(tower[-1].bias, 2.0)
         self._adopt_layers()
         self.set_classes(classes)
-        self.register_buffer("gains", torch.empty(len(ASSIGNED), len(_GAINS)))
+        self.register_buffer("gains", torch.empty(len(ASSIGNED), len(_GAINS)), persistent=False)
         self.begin_epoch(0, 1)
 
     def _widen(self, head: Any, width: int, rows: int) -> None:

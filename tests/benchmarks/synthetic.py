@@ -1,11 +1,13 @@
 """Large made-up inputs for timing. Their scores mean nothing."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from duet_engine.data.boxes import Boxes
+from duet_engine.data.index import open_dataset
 from duet_engine.plan.planner import plan_experiment
 from duet_engine.spec.files import document_of, parse_experiment, to_yaml
 from tests.helpers import voc_object, voc_xml, write
@@ -42,6 +44,28 @@ def document(name, first, second, **changes):
     }
 
 
+def scattered(truth, per_object, rng):
+    near = truth[np.repeat(np.arange(len(truth)), per_object)]
+    corners = (near.xyxy + rng.normal(0, 18, near.xyxy.shape)).astype(np.float32)
+    return Boxes.of(near.classes, near.image, near.label, corners, rng.random(len(near)) ** 6)
+
+
+def detections(file, data):
+    """Another tool's, in COCO's format: five to each object of a dataset's test images."""
+    dataset = open_dataset(Path(data))
+    images = dataset.images.take(dataset.splits["test"])
+    found, names = scattered(images.boxes, 5, np.random.default_rng(0)), [Path(path).name for path in images.paths]
+    boxes = np.hstack([found.xyxy[:, :2], abs(found.xyxy[:, 2:] - found.xyxy[:, :2])]).astype(float).round(1)
+    rows = zip(found.image.tolist(), found.label.tolist(), boxes.tolist(), found.score.tolist(), strict=True)
+    return write(
+        file,
+        [
+            {"image_id": names[image], "category_id": found.classes[label], "bbox": box, "score": score}
+            for image, label, box, score in rows
+        ],
+    )
+
+
 def pretend_finished(workspace, given, per_object=8):
     """Store an experiment as done, with detections scattered round the true boxes."""
     experiment, rng = parse_experiment(given), np.random.default_rng(0)
@@ -54,14 +78,6 @@ def pretend_finished(workspace, given, per_object=8):
         if folder.done:
             continue
         if stage.kind == "predict":
-            truth = planned.data[stage.data[0]].boxes
-            near = truth[np.repeat(np.arange(len(truth)), per_object)]
-            Boxes.of(
-                near.classes,
-                near.image,
-                near.label,
-                (near.xyxy + rng.normal(0, 18, near.xyxy.shape)).astype(np.float32),
-                rng.random(len(near)) ** 6,
-            ).save(folder.predictions)
+            scattered(planned.data[stage.data[0]].boxes, per_object, rng).save(folder.predictions)
         folder.complete({"seconds": 1, "peak_memory": 1, "parameters": 1, "gflops": 1, "inference_ms": 1})
     record.set_status("done")

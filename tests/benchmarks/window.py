@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -14,25 +15,27 @@ def report(what, value):
     print(f"| {what} | {value} |", flush=True)
 
 
+def until(condition):
+    """Seconds until `condition` holds and is painted, and the milliseconds between the event loop's turns."""
+    from PySide6.QtCore import QCoreApplication, QEventLoop, QTimer
+
+    began, loop, ticks = time.perf_counter(), QEventLoop(), [time.perf_counter()]
+    timer = QTimer(interval=2, timeout=lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
+    timer.start()
+    loop.exec()
+    timer.stop()
+    QCoreApplication.processEvents()
+    return time.perf_counter() - began, [1000 * (b - a) for a, b in pairwise([*ticks, time.perf_counter()])]
+
+
 def measure(folder, launched):
     """Runs in a process of its own, which starts as `duet-lab` does."""
     import psutil
-    from PySide6.QtCore import QEventLoop, QTimer
 
     from app.main import open_window
 
-    qt, window = open_window(Path(folder))
+    _qt, window = open_window(Path(folder))
     session = window.session
-
-    def until(condition):
-        """Seconds until `condition` holds and is painted, and the longest the event loop stood still meanwhile."""
-        began, loop, ticks = time.perf_counter(), QEventLoop(), [time.perf_counter()]
-        timer = QTimer(interval=2, timeout=lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
-        timer.start()
-        loop.exec()
-        timer.stop()
-        qt.processEvents()
-        return time.perf_counter() - began, [1000 * (b - a) for a, b in zip(ticks, ticks[1:], strict=False)]  # noqa: RUF007
 
     def timed(action, condition=lambda: not session.busy):
         began = time.perf_counter()
