@@ -56,7 +56,11 @@ class Boxes:
         """The boxes of `classes`, numbered in that order. Names match whatever their case."""
         position = {name.casefold(): index for index, name in enumerate(classes)}
         label = np.array([position.get(name.casefold(), -1) for name in self.classes], np.int32)[self.label]
-        return replace(self, classes=tuple(classes), label=label)[label >= 0]
+        renamed, kept = replace(self, classes=tuple(classes), label=label), label >= 0
+        return renamed if kept.all() else renamed[kept]
+
+    def by_image(self) -> "Boxes":
+        return self[self.image.argsort(kind="stable")]
 
     def counts(self) -> dict[str, int]:
         return dict(zip(self.classes, np.bincount(self.label, minlength=len(self.classes)).tolist(), strict=True))

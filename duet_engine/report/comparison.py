@@ -9,7 +9,7 @@ import numpy as np
 from duet_engine.data.boxes import PLAIN, Boxes
 from duet_engine.data.imageset import ImageSet
 from duet_engine.metrics.ap import IOU_50
-from duet_engine.metrics.matching import FALSE_ALARM, HIT, IGNORED, match
+from duet_engine.metrics.matching import FALSE_ALARM, HIT, IGNORED, Matches, match
 from duet_engine.store.workspace import Workspace
 
 LEAST_CONFIDENCE = 0.01  # the viewer's floor; scores use everything stored
@@ -68,12 +68,20 @@ class Judged:
     detections: Boxes
     outcome: np.ndarray
     found_at: np.ndarray
+    alarms: tuple[np.ndarray, ...]  # score, image and label of the false ones, by rising score
 
     @classmethod
     def load(cls, workspace: Workspace, stage: str, images: ImageSet) -> "Judged":
         found = Boxes.load(workspace.stage(stage).predictions)[0]
         matches = match(images.boxes, found[found.score >= LEAST_CONFIDENCE].only(images.classes), IOU_50)
-        return cls(images.boxes, matches.detections, matches.outcome[0], matches.found_at)
+        return cls.of(images.boxes, matches)
+
+    @classmethod
+    def of(cls, truth: Boxes, matches: Matches) -> "Judged":
+        found, false = matches.detections, np.flatnonzero(matches.outcome[0] == FALSE_ALARM)
+        false = false[found.score[false].argsort()]
+        alarms = found.score[false], found.image[false], found.label[false]
+        return cls(truth, found, matches.outcome[0], matches.found_at, alarms)
 
     def marks(self, image: int, wanted: np.ndarray, confidence: float) -> list[Mark]:
         shown, objects = rows_of(self.detections, image, wanted), rows_of(self.truth, image, wanted)
@@ -90,8 +98,8 @@ class Judged:
         """Hits, misses and false alarms on the masked `images`."""
         objects = images[self.truth.image] & wanted[self.truth.label] & (self.truth.kind == PLAIN)
         hits = int((objects & self.found(confidence)).sum())
-        alarms = self.detections[(self.outcome == FALSE_ALARM) & (self.detections.score >= confidence)]
-        return hits, int(objects.sum()) - hits, int((images[alarms.image] & wanted[alarms.label]).sum())
+        _, image, label = (column[self.alarms[0].searchsorted(confidence) :] for column in self.alarms)
+        return hits, int(objects.sum()) - hits, int(np.count_nonzero(images.take(image) & wanted.take(label)))
 
 
 def _per_image(images: ImageSet, wanted: np.ndarray, values: np.ndarray) -> np.ndarray:

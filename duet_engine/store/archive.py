@@ -44,7 +44,10 @@ def write_archive(workspace: Workspace, name: str, path: Path, weights: bool = F
     plan = record.plan()
     stages = [stage for stage in plan.stages if workspace.stage(stage).summary(whole=False)]
     header = {"format": FORMAT, "workspace": WORKSPACE_FORMAT, "version": __version__, "name": name}
-    with atomic(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+    with (
+        atomic(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive,
+    ):
         archive.writestr(_HEADER, json.dumps(header))
         for own in (record.file, record.plan_file, *sorted(record.path.glob("data/*.npz"))):
             archive.write(own, f"experiment/{own.relative_to(record.path).as_posix()}")

@@ -37,8 +37,7 @@ class Answering:
         for number, expert in enumerate(self._experts, 1):
             found = detect(expert, pixels, advance, True if picked is None else picked == number - 1)
             parts.append(found.only([name for name in expert.classes if self._owner.get(name, number) == number]))
-        joined = Boxes.join(parts)
-        return joined[joined.image.argsort(kind="stable")]
+        return Boxes.join(parts).by_image() if parts[1:] else parts[0]
 
     def size(self) -> dict[str, float]:
         """Parameters and GFLOPs. A router's pass counts as a detector's."""

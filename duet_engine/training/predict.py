@@ -96,7 +96,8 @@ def detect(
         if progress:
             progress(done)
     joined = Boxes.join(parts)
-    return joined[np.argsort(joined.image, kind="stable")]
+    parts.clear()
+    return joined.by_image()
 
 
 @torch.inference_mode()

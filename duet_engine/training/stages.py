@@ -161,5 +161,5 @@ class StageRun:
         found, elsewhere = read_detections(self._file(self.recipe["file"]), self.images)
         if elsewhere:
             self.reporter.log("note", message=f"{elsewhere} detections lie on images that are not scored.")
-        found[found.image.argsort(kind="stable")].save(self.folder.predictions)
+        found.by_image().save(self.folder.predictions)
         return {}

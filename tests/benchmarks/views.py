@@ -37,7 +37,9 @@ def main(folder, name):
     sight = lambda: session.watcher.sight  # noqa: E731
     timed("Opening its run", partial(session.watcher.select, name), lambda: sight().name == name and sight().snapshot)
     file = session.workspace.record(name).file
-    timed("Build: opening its file and datasets", partial(window.documents.take, [file]), lambda: session.library.domains)
+    timed(
+        "Build: opening its file and datasets", partial(window.documents.take, [file]), lambda: session.library.domains
+    )
     timed("Build: an edit", lambda: session.draft.set("seeds", [0, 1]))
     session.draft.history.setClean()
     for view in ("Data", "Runs", "Curves", "Results", "Merge", "Compare"):

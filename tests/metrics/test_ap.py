@@ -9,6 +9,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from duet_engine.data.boxes import CROWD, DIFFICULT, Boxes
+from duet_engine.metrics import ap as metrics
 from duet_engine.metrics.ap import class_ap
 
 TEN = Boxes.of(["a"], range(10), [0] * 10, [[0, 0, 10, 10]] * 10)
@@ -103,3 +104,22 @@ def test_agrees_with_pycocotools_on_random_boxes_with_crowds_and_ties(seed, obje
     ours, theirs = class_ap(truth, guesses), reference(truth, guesses)
     assert ours.keys() == theirs.keys()
     assert np.allclose(list(ours.values()), list(theirs.values()))
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=40), st.sampled_from(list(metrics._FORMULAS)))
+def test_a_curves_bends_give_the_same_ap_as_all_its_points(hit, ap):
+    hits, formula = np.cumsum(hit), metrics._FORMULAS[ap][1]
+    envelope = np.maximum.accumulate((hits / np.arange(1, len(hit) + 1))[::-1])[::-1]
+    assert formula(*metrics._curve(np.array(hit, np.uint8), 40)) == pytest.approx(formula(hits / 40, envelope))
+
+
+def test_classes_score_the_same_a_few_at_a_time(monkeypatch):
+    rng = np.random.default_rng(0)
+    truth = Boxes.of(list("abcde"), range(30), np.arange(30) % 5, [[0, 0, 10, 10]] * 30)
+    near = truth[rng.integers(30, size=90)].only(list("ecba"))
+    near = Boxes.of(
+        near.classes, near.image, near.label, near.xyxy + rng.normal(0, 2, near.xyxy.shape), rng.random(len(near))
+    )
+    together = class_ap(truth, near)
+    monkeypatch.setattr(metrics, "_AT_ONCE", 25)
+    assert list(class_ap(truth, near).items()) == list(together.items()) and together["a"][0] > 0 == together["d"][0]

@@ -116,7 +116,7 @@ def test_marks_follow_the_confidence():
         Boxes.of(["a"], [0] * 3, [0] * 3, [[50, 0, 59, 9], [20, 0, 29, 9], [0, 0, 9, 9]], [0.9, 0.6, 0.3]),
         IOU_50,
     )
-    judged, yes = Judged(truth, found.detections, found.outcome[0], found.found_at), np.array([True])
+    judged, yes = Judged.of(truth, found), np.array([True])
     assert [mark.kind for mark in judged.marks(0, yes, 0.25)] == [HIT, IGNORED, FALSE_ALARM]
     assert [mark.kind for mark in judged.marks(0, yes, 0.7)] == [MISS, FALSE_ALARM]
     assert (judged.totals(yes, yes, 0.25), judged.totals(yes, yes, 0.7)) == ((1, 0, 1), (0, 1, 1))
