@@ -55,6 +55,9 @@ VIEWS = {
     "Results": "table-large",
     "Merge": "call-merge",
 }
+_VIEW_MODULES = [
+    f"app.views.{name}" for name in ("curves", "builder.view", "compare.view", "data", "explorer", "results", "runs")
+]
 
 
 def application() -> QApplication:
@@ -117,10 +120,10 @@ class Window(QMainWindow):
         self.go(view if (view := str(session.settings.value("view"))) in VIEWS and workspace.records() else "Home")
         if name := session.settings.value("experiment"):
             session.watcher.select(str(name))
-        QTimer.singleShot(0, self, lambda: session.jobs.run(lambda _: import_module("app.views.curves")))
+        QTimer.singleShot(0, self, lambda: session.jobs.run(lambda _: list(map(import_module, _VIEW_MODULES))))
 
     def _make(self, name: str) -> QWidget:
-        """Views are imported and made on first use, so that the window is up sooner."""
+        """Views are imported in the background and made on first use, so that the window is up sooner."""
         session, documents = self.session, self.documents
         if name == "Home":
             return Home(

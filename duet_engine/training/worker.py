@@ -86,7 +86,7 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # a method's prints must not be taken for answers
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
-    requests = os.fdopen(os.dup(0), "rb")  # loader processes close sys.stdin, which would wait on this reader
+    requests = os.fdopen(os.dup(0), "rb")  # a forked child closes sys.stdin, which would wait on this reader
     sys.stdin = Path(os.devnull).open()  # noqa: SIM115
 
     def listen() -> None:
