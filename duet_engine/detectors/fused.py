@@ -1,10 +1,7 @@
 """Convolution, batch norm and SiLU as one block. In torch the last two take as long as the first."""
 
-import os
-import shutil
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -14,11 +11,13 @@ from torch.nn import functional
 
 @cache
 def has_triton(device: torch.device) -> bool:
-    """It needs a GPU of Ampere's generation or later, and a C compiler."""
-    suits = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return bool(
-        suits and find_spec("triton") and (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang"))
-    )
+    """It needs a GPU of Ampere's generation or later, a C compiler and Python's headers."""
+    if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
+        return False
+    try:
+        return import_module("triton").runtime.driver.active.get_current_target().backend == "cuda"
+    except Exception:  # its first use builds a module, which can fail in any way
+        return False
 
 
 @cache
@@ -32,19 +31,29 @@ def _packed(tensor: Tensor) -> Tensor:
     return tensor.contiguous(memory_format=torch.channels_last)
 
 
+def _differentiable(z: Tensor, dy: Tensor, *inputs: Tensor) -> list[Tensor | None]:
+    """Gradients through SiLU(z) by torch, for a method that differentiates them again."""
+    found = iter(torch.autograd.grad(functional.silu(z), [x for x in inputs if x.requires_grad], dy, create_graph=True))
+    return [next(found) if x.requires_grad else None for x in inputs]
+
+
 class NormActivate(torch.autograd.Function):
-    """SiLU(batch_norm(x)) in training mode. It keeps only `x` for the backward pass."""
+    """SiLU(batch_norm(x)) in training mode. Of the maps it keeps only `x` for the backward pass."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, gamma: Tensor, beta: Tensor, norm: Any) -> Tensor:
-        x = _packed(x)
-        y, context.kept = kernels(x.device).normalise(x, norm)
-        context.save_for_backward(x)
+        y, context.kept = kernels(x.device).normalise(_packed(x), norm)
+        context.save_for_backward(x, gamma, beta)
+        context.eps = norm.eps
         return y
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> Any:
-        return *kernels(dy.device).through_normalise(*context.saved_tensors, dy, context.kept), None
+        x, *affine = context.saved_tensors
+        if torch.is_grad_enabled():
+            z = functional.batch_norm(x, None, None, affine[0], affine[1], True, 0, context.eps)
+            return *_differentiable(z, dy, x, *affine), None
+        return *kernels(x.device).through_normalise(_packed(x), dy, context.kept), None
 
 
 class FixedNormActivate(torch.autograd.Function):
@@ -52,14 +61,18 @@ class FixedNormActivate(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, norm: Any) -> Tensor:
-        x, scale = _packed(x), norm.weight * (norm.running_var + norm.eps).rsqrt()
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         context.vectors = torch.stack([scale, norm.bias - norm.running_mean * scale])
         context.save_for_backward(x)
-        return kernels(x.device).activate(x, context.vectors)
+        return kernels(x.device).activate(_packed(x), context.vectors)
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> Any:
-        return kernels(dy.device).through_activate(*context.saved_tensors, dy, context.vectors), None
+        (x,) = context.saved_tensors
+        if torch.is_grad_enabled():
+            scale, shift = context.vectors[..., None, None]
+            return *_differentiable(x * scale + shift, dy, x), None
+        return kernels(x.device).through_activate(_packed(x), dy, context.vectors), None
 
 
 class Block(nn.Module):
@@ -70,13 +83,13 @@ class Block(nn.Module):
         self.conv, self.bn, self.act = conv, bn, act
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.conv(x)
+        x, norm = self.conv(x), self.bn
         if isinstance(self.act, nn.SiLU) and kernels(x.device):
-            if self.bn.training:
-                return NormActivate.apply(x, self.bn.weight, self.bn.bias, self.bn)
-            if x.requires_grad and not self.bn.bias.requires_grad:
-                return FixedNormActivate.apply(x, self.bn)
-        return self.act(self.bn(x))
+            if norm.training and norm.momentum is not None:
+                return NormActivate.apply(x, norm.weight, norm.bias, norm)
+            if x.requires_grad and not (norm.training or norm.weight.requires_grad or norm.bias.requires_grad):
+                return FixedNormActivate.apply(x, norm)
+        return self.act(norm(x))
 
 
 class FrozenBlock(nn.Module):

@@ -15,6 +15,7 @@ from duet_engine.detectors.base import Batch, Outputs
 Found = tuple[Outputs, dict[str, Tensor]]  # with the losses
 Work = Callable[[], Any]
 _LEAST_ROOM = 16
+_SPARE_BYTES, _SPARE_COPIES = 2**30, 6  # for estimates; for gradients, AdamW and a frozen copy
 _stream = cache(torch.cuda.Stream)
 
 
@@ -112,6 +113,9 @@ class Replay:
             self._recorded = {
                 count: self._passes(every[count], constants, graphs.record) for count in sorted(every)[::-1]
             }
+            # Graphs keep their memory. Were too little left for the rest, it must be here that it runs out.
+            spare = _SPARE_BYTES + _SPARE_COPIES * sum(tensor.nbytes for tensor in self._learnt.values())
+            inputs[0].new_empty(spare, dtype=torch.uint8)
         finally:
             for buffer, before in statistics:
                 buffer.copy_(before)

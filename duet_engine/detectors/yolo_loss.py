@@ -52,7 +52,8 @@ def assign(branch: str, outputs: Outputs, batch: Batch) -> tuple[Tensor, Tensor,
     logits, predicted, centres, rule = outputs.logits, decoded(outputs), torch.mul(*outputs.layout), ASSIGNED[branch]
     if has_triton(logits.device) and (most := batch.boxes.shape[1]):
         assigner = import_module("duet_engine.detectors.gpu_assigner")
-        boxes, scores = assigner.assign(logits, predicted, centres, batch.labels, batch.boxes, STRIDES[1], **rule)
+        labels = batch.labels.long().clamp(min=0)  # a method's own padding may be negative
+        boxes, scores = assigner.assign(logits, predicted, centres, labels, batch.boxes, STRIDES[1], **rule)
         rows = scores.sum(2).topk(min(most * rule["topk"], logits.shape[1]), sorted=False).indices
         image = torch.arange(len(rows), device=rows.device)[:, None].expand_as(rows)
         return boxes, scores, (image.flatten(), rows.flatten())

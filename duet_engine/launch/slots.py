@@ -11,7 +11,7 @@ from duet_engine.plan.hardware import Hardware, cores
 from duet_engine.spec.catalogue import built_in
 from duet_engine.store.plan import Plan, Stage
 
-_WORKER_BYTES = 1e9
+_WORKER_BYTES, _GPU_WORKER_BYTES = 1e9, 8e9  # of the host's memory, the second with room to spare
 _BYTES_PER_MEGAPIXEL = 6e8  # YOLO11n's training step, a little over what was measured in fp32
 _BYTES_PER_PARAMETER = 100  # weights, gradients, AdamW, a teacher, DC and a checkpoint being written
 _MOST_ON_A_GPU, _GPU_MEMORY_SHARE = 4, 0.25  # a small stage waits for Python, and leaves its GPU mostly idle
@@ -49,7 +49,8 @@ def choose_slots(plan: Plan, pending: list[Stage], machine: Hardware, jobs: int 
     if plan.device == "cuda":
         if processes > gpus:
             raise UserError(f"training: processes is {processes}, but there are {gpus} GPUs")
-        sharing = min(_MOST_ON_A_GPU, cores() // (2 * gpus), int(_GPU_MEMORY_SHARE * machine.gpu_bytes / need))
+        hosted = min(cores() // 2, int(psutil.virtual_memory().total / _GPU_WORKER_BYTES)) // gpus
+        sharing = min(_MOST_ON_A_GPU, hosted, int(_GPU_MEMORY_SHARE * machine.shareable_bytes / need))
         room = gpus // processes if processes > 1 else gpus * max(sharing, 1)
     elif plan.device == "cpu":
         room = min(cores() // processes, int(0.8 * psutil.virtual_memory().total / need))

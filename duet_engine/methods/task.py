@@ -36,6 +36,7 @@ class Task:
     """The bytes of each earlier file that was read."""
     replays: bool = False
     """Whether the networks of a training step run as CUDA graphs."""
+    _replayed: list[Detector] = field(default_factory=list)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -95,7 +96,14 @@ class Task:
         teacher: Any = self.frozen(self.model(self.number - 1))
         if self.replays:
             teacher.run, teacher.beside = (replayed_outputs(teacher.net, run) for run in (teacher.run, teacher.beside))
+            self._replayed.append(teacher)
         return teacher
+
+    def stop_replaying(self) -> None:
+        self.replays = False
+        while self._replayed:
+            teacher = self._replayed.pop()
+            del teacher.run, teacher.beside
 
     def forward(self, batch: Batch) -> Outputs:
         """The detector's outputs for its loss, in the stage's precision."""

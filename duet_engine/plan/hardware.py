@@ -20,7 +20,7 @@ _VARIABLES = ("CUDA_VISIBLE_DEVICES", "ONEDNN_MAX_CPU_ISA", "SLURM_JOB_ID")
 class Hardware(NamedTuple):
     precisions: dict[str, str]  # the fastest of each kind of device, the preferred kind first
     gpus: list[str]
-    gpu_bytes: int = 0  # of the smallest
+    shareable_bytes: int = 0  # the smallest GPU's memory, if several processes may use each
 
     def device(self, wanted: str) -> str:
         if wanted != "auto" and wanted not in self.precisions:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import subprocess
 from importlib.metadata import version
 from typing import Any
 
@@ -29,7 +30,16 @@ def probe() -> Hardware:
     )
     native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available() and not capped
     precisions["cpu"] = "bf16" if native else "fp32"
-    return Hardware(precisions, [gpu.name for gpu in gpus], min((gpu.total_memory for gpu in gpus), default=0))
+    shareable = min(gpu.total_memory for gpu in gpus) if gpus and _admit_several_processes() else 0
+    return Hardware(precisions, [gpu.name for gpu in gpus], shareable)
+
+
+def _admit_several_processes() -> bool:
+    try:
+        modes = subprocess.check_output(["nvidia-smi", "--query-gpu=compute_mode", "--format=csv,noheader"], text=True)
+    except (OSError, subprocess.CalledProcessError):
+        return False
+    return set(modes.split()) == {"Default"}
 
 
 def use_threads(threads: int) -> None:

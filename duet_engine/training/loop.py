@@ -155,10 +155,11 @@ class Trainer:
                 losses = self._gradients(batch)
                 break
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error) or self.pieces >= len(batch) or self.world > 1:
+                avoidable = self.task.replays or (self.pieces < len(batch) and self.world == 1)
+                if not (is_out_of_memory(error) and avoidable):
                     raise
             if self.task.replays:  # graphs keep their memory, so they go first
-                self.task.replays = False
+                self.task.stop_replaying()
                 self.objective = Objective(self.task, self.method)
                 continue
             self.pieces *= 2

@@ -27,6 +27,10 @@ from duet_engine.training.loop import Trainer, seed_torch
 from duet_engine.training.pixels import Pixels
 from duet_engine.training.progress import Reporter
 
+_WITHOUT_TRITON = (
+    "This GPU trains more slowly without Triton, which needs Ampere or later, a C compiler and Python's headers."
+)
+
 
 def replays(task: Task, method: Method) -> bool:
     """Under DDP a process could not give up its graphs alone, should memory run out."""
@@ -106,6 +110,8 @@ class StageRun:
         summary = {}
         if method.trains:
             task.replays = replays(task, method)
+            if self.device.type == "cuda" and not has_triton(self.device):
+                self.reporter.log("note", message=_WITHOUT_TRITON)
             method.prepare(task)
             trainer = Trainer(task, method, self._batches(task), self.recipe["seed"], self.reporter)
             summary = trainer.run(self.folder.checkpoint, self._estimates(task, method), self.threads)

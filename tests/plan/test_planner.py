@@ -166,7 +166,8 @@ def test_gpus_are_shared_between_stages(document, monkeypatch):
         return choose_slots(planned, list(planned.stages.values()), machine).devices
 
     monkeypatch.setattr("duet_engine.launch.slots.cores", lambda: 16)
-    assert [len(devices(1, 1, size, image_size=256, batch_size=16)) for size in (4, 16, 80)] == [1, 2, 4]
+    monkeypatch.setattr("duet_engine.launch.slots._GPU_WORKER_BYTES", 1)
+    assert [len(devices(1, 1, size, image_size=256, batch_size=16)) for size in (0, 16, 80)] == [1, 2, 4]
     assert devices(1) == [["cuda:0"], ["cuda:1"], ["cuda:2"], ["cuda:3"]]
     assert devices(2) == [["cuda:0", "cuda:1"], ["cuda:2", "cuda:3"]]
 

@@ -1,11 +1,14 @@
 """Whole experiments on a GPU."""
 
+import gc
+
 import pytest
+import torch
 
 from duet_engine import api
 from duet_engine.spec.catalogue import built_in
 from tests.helpers import experiment
-from tests.training.stages import needs_gpu
+from tests.training.stages import adopt, needs_gpu
 
 pytestmark = needs_gpu
 
@@ -26,3 +29,18 @@ def test_methods_learn(scenes, tmp_path, precision, methods):
         for row in rows
     }
     assert all(new[name] > 30 for name in {"finetune", "lwf", "joint", "duet-plus"} & set(new)), new
+
+
+def test_a_small_gpu_gives_up_its_graphs_and_then_cuts_the_batch(scenes, tmp_path):
+    workspace, plan, run = adopt(
+        experiment(scenes, methods=["duet"], image_size=640, batch_size=32, device="cuda"), tmp_path
+    )
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1.2e9 / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        for step in plan.runs[0].steps:
+            assert run(step.train) == {"outcome": "done"}, workspace.stage(step.train).failure()
+            assert workspace.stage(step.train).summary()["accumulation"] > 1
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

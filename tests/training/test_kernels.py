@@ -68,6 +68,21 @@ def test_the_fused_kernel_does_not_hide_nan(where, dtype):
     assert NormActivate.apply(x, norm.weight, norm.bias, norm)[:, 0].isnan().all()
 
 
+@pytest.mark.parametrize("change", ["none", "fixed", "learns its weight alone", "no momentum"])
+def test_a_block_has_torchs_second_derivatives_however_a_method_sets_its_norm(where, change):
+    ours = fused.Block(nn.Conv2d(2, 4, 1, bias=False), nn.BatchNorm2d(4), nn.SiLU()).to(where)
+    ours.bn.train(change in ("none", "no momentum")).requires_grad_(change != "fixed")
+    ours.bn.bias.requires_grad_(ours.bn.training)
+    ours.bn.momentum = None if change == "no momentum" else 0.1
+    x, found = torch.randn(2, 2, 3, 3, device=where), []
+    for block in (ours, nn.Sequential(*copy.deepcopy(ours).children())):
+        learnt = [tensor for tensor in block.parameters() if tensor.requires_grad]
+        first = torch.autograd.grad(block(x).square().sum(), learnt, create_graph=True)
+        second = torch.autograd.grad(sum(part.square().sum() for part in first), learnt)
+        found.append(torch.cat([part.flatten() for part in (*first, *second)]))
+    assert (found[0] - found[1]).norm() < 1e-2 * found[1].norm()
+
+
 def scene(device, seed):
     """Predictions, and crowded boxes of every size, some of them padding."""
     torch.manual_seed(seed)

@@ -74,7 +74,8 @@ def test_graphs_are_given_up_before_a_batch_is_cut(trained, monkeypatch, tmp_pat
         return real(self, too_large)
 
     monkeypatch.setattr(replay.Graphs, "record", record)
-    assert trained(True, ["finetune"])[0] == trained(False, ["finetune"])[0]
+    (given_up, tried), (plain, _) = trained(True), trained(False)
+    assert given_up == plain and tried == sum(map(bool, events(tmp_path / "True", "epoch").values()))  # once a stage
     assert not any(events(tmp_path / "True", "note").values())
 
 
