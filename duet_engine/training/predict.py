@@ -22,7 +22,7 @@ from duet_engine.training.unplanned import Unplanned
 
 CONFIDENCE, NMS_IOU = 0.001, 0.7
 _STRIDE, _MARGIN = 32, 16
-_BATCH_PIXELS = {"cpu": 2**20, "cuda": 2**23, "mps": 2**22}
+_BATCH_PIXELS = {"cpu": 2**21, "cuda": 2**23, "mps": 2**22}
 
 
 def _padded(pixels: Pixels, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -35,14 +35,14 @@ def _for_shapes(pixels: Pixels, images: Tensor) -> Any:
 
 
 def _batches(pixels: Pixels, device: torch.device, chosen: np.ndarray | bool) -> list[np.ndarray]:
-    """The positions of the mask `chosen`, in batches of one shape."""
+    """The positions of the mask `chosen`, in batches of one shape. The largest come first, so that lanes end together."""
     shapes, shape_of = np.unique(_padded(pixels), axis=0, return_inverse=True)
     batches = []
     for number, shape in enumerate(shapes):
         rows = np.flatnonzero((shape_of.ravel() == number) & chosen)
         size = max(1, _BATCH_PIXELS[device.type] // shape.prod())
         batches += [rows[start : start + size] for start in range(0, len(rows), size)]
-    return batches
+    return sorted(batches, key=lambda rows: -_padded(pixels, rows).prod(axis=1).sum())
 
 
 def _gathered(pixels: Pixels, rows: np.ndarray) -> Tensor:

@@ -19,6 +19,7 @@ import numpy as np
 from duet_engine import api
 from duet_engine.plan.hardware import cores, this_machine
 from duet_engine.plan.planner import open_domains
+from duet_engine.report.scores import Scorer
 from duet_engine.spec.files import document_of, load_experiment, to_yaml
 from duet_engine.store.workspace import Workspace
 from tests.helpers import DUET, ROOT, events, write
@@ -185,17 +186,17 @@ class Bench:
         # The peer's own checkpoint, so that both have the same detections to deal with.
         workspace, plan, _ = self.scored("cells", "t2", self.document["tasks"])
         next(workspace.path.glob("index-*")).unlink()
-        began = time.perf_counter()
-        api.results("x", workspace.path)
+        stages, began = plan.runs[0].steps[1].predictions, time.perf_counter()
+        Scorer(workspace, workspace.record("x"), plan).fetch(
+            (stages[cell.subset.domain], cell.subset) for cell in plan.cells if cell.task == 2
+        )
         ours = (
-            time.perf_counter()
-            - began
-            + sum(workspace.stage(stage).summary()["seconds"] for stage in plan.runs[0].steps[1].predictions.values())
+            time.perf_counter() - began + sum(workspace.stage(stage).summary()["seconds"] for stage in stages.values())
         )
         yield (
             "Predicting and scoring a checkpoint's cells",
-            f"{ours:.1f} s",
-            f"{sum(peer['vals'][3:]):.1f}",
+            f"{ours:.2f} s",
+            f"{sum(peer['vals'][3:]):.2f}",
             "",
             f"{sum(peer['vals'][3:]) / ours:.2f}x",
         )
