@@ -35,7 +35,7 @@ def _for_shapes(pixels: Pixels, images: Tensor) -> Any:
 
 
 def _batches(pixels: Pixels, device: torch.device, chosen: np.ndarray | bool) -> list[np.ndarray]:
-    """The positions of the mask `chosen`, in batches of one shape. The largest come first, so that lanes end together."""
+    """The positions of the mask `chosen`, in batches of one shape; the largest first, so that lanes end together."""
     shapes, shape_of = np.unique(_padded(pixels), axis=0, return_inverse=True)
     batches = []
     for number, shape in enumerate(shapes):
