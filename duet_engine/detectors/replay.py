@@ -25,6 +25,9 @@ class Graphs:
     def __init__(self, device: torch.device) -> None:
         self._stream, self._pool = _stream(device), torch.cuda.graph_pool_handle()
 
+    def free_bytes(self) -> int:
+        return torch.cuda.mem_get_info(self._stream.device)[0]
+
     def rehearse(self, work: Work) -> tuple[Work, Any]:
         """Do the work plainly: libraries must set themselves up before a recording, on its stream."""
         torch.cuda.synchronize()
@@ -113,9 +116,8 @@ class Replay:
             self._recorded = {
                 count: self._passes(every[count], constants, graphs.record) for count in sorted(every)[::-1]
             }
-            # Graphs keep their memory. Were too little left for the rest, it must be here that it runs out.
-            spare = _SPARE_BYTES + _SPARE_COPIES * sum(tensor.nbytes for tensor in self._learnt.values())
-            inputs[0].new_empty(spare, dtype=torch.uint8)
+            if graphs.free_bytes() < _SPARE_BYTES + _SPARE_COPIES * sum(own.nbytes for own in self._learnt.values()):
+                raise torch.OutOfMemoryError("graphs keep their memory, and the rest would run out of memory")
         finally:
             for buffer, before in statistics:
                 buffer.copy_(before)

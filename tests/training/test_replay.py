@@ -23,6 +23,9 @@ class Repeats:
     def __init__(self, device):
         self.rehearse = self.record
 
+    def free_bytes(self):
+        return 2**40
+
     def record(self, work):
         result = work()
 
@@ -65,7 +68,8 @@ def test_replaying_changes_no_weight(trained):
 
 
 @on_each_device
-def test_graphs_are_given_up_before_a_batch_is_cut(trained, monkeypatch, tmp_path):
+@pytest.mark.parametrize("short", ["while recording", "for the rest"])
+def test_graphs_are_given_up_before_a_batch_is_cut(trained, monkeypatch, tmp_path, short):
     def record(self, work, real=replay.Graphs.record):
         def too_large():
             work()
@@ -73,7 +77,9 @@ def test_graphs_are_given_up_before_a_batch_is_cut(trained, monkeypatch, tmp_pat
 
         return real(self, too_large)
 
-    monkeypatch.setattr(replay.Graphs, "record", record)
+    monkeypatch.setattr(
+        replay.Graphs, *(("record", record) if short == "while recording" else ("free_bytes", lambda _: 0))
+    )
     (given_up, tried), (plain, _) = trained(True), trained(False)
     assert given_up == plain and tried == sum(map(bool, events(tmp_path / "True", "epoch").values()))  # once a stage
     assert not any(events(tmp_path / "True", "note").values())
