@@ -34,6 +34,12 @@ def _read(address: tl.tensor, inside: tl.tensor) -> Any:
 
 
 @triton.jit
+def _pair(vectors: tl.tensor, channels: tl.tensor, column: tl.tensor, used: tl.tensor) -> Any:
+    """Two vectors that lie one after the other."""
+    return _read(vectors + column, used), _read(vectors + channels + column, used)
+
+
+@triton.jit
 def _through_silu(value: tl.tensor, incoming: tl.tensor, scale: tl.tensor, shift: tl.tensor) -> Any:
     z = value * scale + shift
     gate = tl.sigmoid(z)
@@ -54,8 +60,8 @@ def _totals(
     sums: tl.tensor, parts: tl.tensor, channels: tl.tensor, column: tl.tensor, used: tl.tensor, HEIGHT: tl.constexpr
 ) -> Any:
     part, stored = _rows(tl.program_id(0), parts, HEIGHT)
-    own, inside = sums + part * 2 * channels + column, stored & used
-    return tl.sum(_read(own, inside), 0)[None, :], tl.sum(_read(own + channels, inside), 0)[None, :]
+    first, second = _pair(sums + part * 2 * channels, channels, column, stored & used)
+    return tl.sum(first, 0)[None, :], tl.sum(second, 0)[None, :]
 
 
 @_kernel
@@ -121,7 +127,7 @@ def _activate(
 ) -> None:
     column, used = _columns(channels, WIDTH)
     row, real = _rows(tl.program_id(0), rows, HEIGHT)
-    scale, shift = _read(vectors + column, used), _read(vectors + channels + column, used)
+    scale, shift = _pair(vectors, channels, column, used)
     z = _read(x + row * channels + column, real & used) * scale + shift
     tl.store(y + row * channels + column, z * tl.sigmoid(z), real & used)
 
@@ -139,8 +145,8 @@ def _gradient_sums(
     WIDTH: tl.constexpr,
 ) -> None:
     column, used = _columns(channels, WIDTH)
-    scale, shift = _read(vectors + column, used), _read(vectors + channels + column, used)
-    mean, inverse = _read(vectors + 2 * channels + column, used), _read(vectors + 3 * channels + column, used)
+    scale, shift = _pair(vectors, channels, column, used)
+    mean, inverse = _pair(vectors + 2 * channels, channels, column, used)
     first, second = tl.zeros((HEIGHT, WIDTH), tl.float32), tl.zeros((HEIGHT, WIDTH), tl.float32)
     tile = tl.program_id(0)
     while tile * HEIGHT < rows:
@@ -178,12 +184,13 @@ def _gradient(
 ) -> None:
     column, used = _columns(channels, WIDTH)
     row, real = _rows(tl.program_id(0), rows, HEIGHT)
-    scale, shift = _read(vectors + column, used), _read(vectors + channels + column, used)
+    scale, shift = _pair(vectors, channels, column, used)
     value = _read(x + row * channels + column, real & used)
     gradient = _through_silu(value, _read(dy + row * stride + column, real & used), scale, shift)
     if totals is not None:
-        mean, inverse = _read(vectors + 2 * channels + column, used), _read(vectors + 3 * channels + column, used)
-        slope, offset = _read(totals + column, used) * inverse / rows, _read(totals + channels + column, used) / rows
+        mean, inverse = _pair(vectors + 2 * channels, channels, column, used)
+        d_gamma, d_beta = _pair(totals, channels, column, used)
+        slope, offset = d_gamma * inverse / rows, d_beta / rows
         gradient -= (value - mean) * slope + offset
     tl.store(dx + row * channels + column, gradient * scale, real & used)
 

@@ -28,11 +28,12 @@ class Distilled(Method):
         return super().start(task) if self.options.sequential else blank(task)
 
     def prepare(self, task: Task) -> None:
+        previous = task.model(task.number - 1)
         if self.options.distill_weight:
-            self.teacher = task.teacher()
+            self.teacher = task.teacher(previous)
         if self.options.dc_weight:
             shared = task.detector.shared_parameters()
-            last, before = (task.model(max(task.number - back, 0)).weights() for back in (1, 2))
+            last, before = previous.weights(), task.model(max(task.number - 2, 0)).weights()
             self.shared = list(shared.values())
             self.previous = [own.detach().clone().copy_(last[name]) for name, own in shared.items()]
             self.direction = [own.detach().clone().copy_(last[name] - before[name]) for name, own in shared.items()]

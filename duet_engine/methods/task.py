@@ -91,9 +91,12 @@ class Task:
         """A fused copy on the device, for inference."""
         return detector.frozen(self.dtype).to(self.device)
 
-    def teacher(self) -> Detector:
-        """The previous model, frozen. With `replays`, each call of it overwrites the outputs of the last."""
-        teacher: Any = self.frozen(self.model(self.number - 1))
+    def teacher(self, previous: Detector | None = None) -> Detector:
+        """The previous model, frozen; give it if it is loaded already.
+
+        With `replays`, each call of it overwrites the outputs of the last.
+        """
+        teacher: Any = self.frozen(previous or self.model(self.number - 1))
         if self.replays:
             teacher.run, teacher.beside = (replayed_outputs(teacher.net, run) for run in (teacher.run, teacher.beside))
             self._replayed.append(teacher)

@@ -58,7 +58,10 @@ def as_tested(
     pixels: Pixels, device: torch.device, chosen: np.ndarray | bool = True
 ) -> Iterator[tuple[np.ndarray, Tensor]]:
     """The images of the mask `chosen`, in batches of one shape: their positions, and the images."""
-    batches = _batches(pixels, device, chosen)
+    return _loaded(pixels, device, _batches(pixels, device, chosen))
+
+
+def _loaded(pixels: Pixels, device: torch.device, batches: list[np.ndarray]) -> Iterator[tuple[np.ndarray, Tensor]]:
     for rows, images in zip(batches, ahead(partial(_gathered, pixels), batches), strict=True):
         yield rows, unit_range(images.to(device))
 
@@ -86,9 +89,10 @@ def detect(
 ) -> Boxes:
     device, detected, lanes = detector.device, partial(_detected, detector, pixels), torch.get_num_threads()
     batches = _batches(pixels, device, chosen)
-    found: Iterator[Boxes] = starmap(detected, as_tested(pixels, device, chosen))
     if device.type == "cpu" and detector.pure and 1 < lanes <= len(batches) / 2:  # a batch a core outruns shared ones
         found = ahead(lambda rows: detected(rows, unit_range(_gathered(pixels, rows))), batches, 2 * lanes, lanes)
+    else:
+        found = starmap(detected, _loaded(pixels, device, batches))
     parts, done = [Boxes.of(detector.classes, [], [], np.zeros((0, 4), np.float32))], 0
     for rows, part in zip(batches, found, strict=True):
         parts.append(part)
