@@ -18,8 +18,9 @@ from torch import Tensor
 
 Array = np.ndarray
 _WIDTH = 256  # rows are widened to about this many elements, so that few channels still fill a vector
-_MATH = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}  # NaN must still spread
-_kernel = njit(parallel=True, cache=True, nogil=True, **_MATH)
+_PART = 4096  # elements that one thread takes at a time, where channels do not matter
+MATH = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}  # NaN must still spread
+kernel = njit(parallel=True, cache=True, nogil=True, **MATH)
 
 
 @intrinsic
@@ -37,7 +38,7 @@ def _widen(stored: Any) -> Any:
 
 
 def _narrow(value: Any, like: Any) -> Any:
-    """An fp32 value as an element of the array `like`, rounded to nearest even."""
+    """An fp32 value as an element of the array `like`, rounded to the nearest."""
 
 
 @overload(_widen, inline="always")
@@ -54,8 +55,7 @@ def _(stored: Any) -> Any:
 @overload(_narrow, inline="always")
 def _(value: Any, like: Any) -> Any:
     def to_bf16(value: Any, like: Any) -> Any:
-        bits = _as_bits(value)
-        return uint16(uint32(bits + uint32(0x7FFF) + ((bits >> uint32(16)) & uint32(1))) >> uint32(16))
+        return uint16(uint32(_as_bits(value) + uint32(0x8000)) >> uint32(16))
 
     def same(value: Any, like: Any) -> Any:
         return value
@@ -63,18 +63,30 @@ def _(value: Any, like: Any) -> Any:
     return to_bf16 if like.dtype == types.uint16 else same
 
 
-@njit(inline="always", **_MATH)
-def _sigmoid(z: Any) -> Any:
-    """exp as a power of two times a polynomial, good to 2e-7, because a call to libm would stop vectorising."""
-    power = min(max(z * float32(-1.4426950409), float32(-60)), float32(60))
+@njit(inline="always", **MATH)
+def exp(z: Any, rough: bool) -> Any:
+    """A power of two times a polynomial, because a call to libm would stop vectorising.
+
+    Within 41 of 0 it is good to 2e-7; `rough`, to 9e-5, which is a fortieth of bf16's own rounding.
+    """
+    power = min(max(z * float32(1.4426950409), float32(-60)), float32(60))
     whole = np.floor(power)
     f = power - whole
-    tail = float32(0.05582631) + f * (float32(0.00898934) + f * float32(0.00187758))
-    fraction = float32(1) + f * (float32(0.69315308) + f * (float32(0.24015361) + f * tail))
-    return float32(1) / (float32(1) + fraction * _as_float(uint32(uint32(int32(whole) + int32(127)) << uint32(23))))
+    if rough:
+        fraction = float32(1) + f * (float32(0.69511679) + f * (float32(0.22764499) + f * float32(0.07706704)))
+    else:
+        tail = float32(0.05582631) + f * (float32(0.00898934) + f * float32(0.00187758))
+        fraction = float32(1) + f * (float32(0.69315308) + f * (float32(0.24015361) + f * tail))
+    return fraction * _as_float(uint32(uint32(int32(whole) + int32(127)) << uint32(23)))
 
 
-@njit(inline="always", **_MATH)
+@njit(inline="always", **MATH)
+def _sigmoid(z: Any, like: Array) -> Any:
+    """As exact as the array `like` can store."""
+    return float32(1) / (float32(1) + exp(-z, like.itemsize == 2))
+
+
+@njit(inline="always", **MATH)
 def _fold(sums: Array, channels: int) -> Array:
     total = np.zeros((2, channels))
     for part in range(sums.shape[0]):
@@ -85,22 +97,38 @@ def _fold(sums: Array, channels: int) -> Array:
     return total
 
 
-@njit(cache=True, nogil=True, **_MATH)
-def _activate_rows(x: Array, scale: Array, shift: Array, y: Array) -> None:
-    for row in range(x.shape[0]):
-        source, target = x[row], y[row]
-        for c in range(x.shape[1]):
-            z = _widen(source[c]) * scale[c] + shift[c]
-            target[c] = _narrow(z * _sigmoid(z), y)
+@njit(cache=True, nogil=True)
+def _tiled(vectors: Array, width: int) -> Array:
+    tiled = np.empty((2, width), float32)
+    for start in range(0, width, vectors.shape[1]):
+        tiled[:, start : start + vectors.shape[1]] = vectors
+    return tiled
 
 
-@_kernel
+@kernel
 def _activate(x: Array, scale: Array, shift: Array, y: Array) -> None:
     for part in prange(x.shape[0]):
-        _activate_rows(x[part], scale, shift, y[part])
+        for row in range(x.shape[1]):
+            source, target = x[part, row], y[part, row]
+            for c in range(x.shape[2]):
+                z = _widen(source[c]) * scale[c] + shift[c]
+                target[c] = _narrow(z * _sigmoid(z, x), y)
 
 
-@_kernel
+@njit(cache=True, nogil=True, **MATH)
+def _silu(x: Array) -> None:
+    for at in range(len(x)):
+        z = _widen(x[at])
+        x[at] = _narrow(z * _sigmoid(z, x), x)
+
+
+@kernel
+def _silu_in_parts(x: Array) -> None:
+    for part in prange(-(-len(x) // _PART)):
+        _silu(x[part * _PART : (part + 1) * _PART])
+
+
+@kernel
 def _moments(x: Array, centre: Array, sums: Array) -> None:
     for part in prange(x.shape[0]):
         first, second = sums[part, 0], sums[part, 1]
@@ -112,7 +140,7 @@ def _moments(x: Array, centre: Array, sums: Array) -> None:
                 second[c] += value * value
 
 
-@_kernel
+@kernel
 def _through_silu(x: Array, dy: Array, tiled: Array, dz: Array, sums: Array) -> None:
     for part in prange(x.shape[0]):
         first, second = sums[part, 0], sums[part, 1]
@@ -122,26 +150,26 @@ def _through_silu(x: Array, dy: Array, tiled: Array, dz: Array, sums: Array) -> 
             for c in range(x.shape[2]):
                 value = _widen(source[c])
                 z = value * scale[c] + shift[c]
-                gate = _sigmoid(z)
+                gate = _sigmoid(z, x)
                 gradient = _widen(incoming[c]) * gate * (float32(1) + z * (float32(1) - gate))
                 first[c] += gradient
                 second[c] += gradient * (value - mean[c])
                 target[c] = _narrow(gradient, dz)
 
 
-@_kernel
+@kernel
 def _through_activate(x: Array, dy: Array, scale: Array, shift: Array, dx: Array) -> None:
     for part in prange(x.shape[0]):
         for row in range(x.shape[1]):
             source, incoming, target = x[part, row], dy[part, row], dx[part, row]
             for c in range(x.shape[2]):
                 z = _widen(source[c]) * scale[c] + shift[c]
-                gate = _sigmoid(z)
+                gate = _sigmoid(z, x)
                 slope = gate * (float32(1) + z * (float32(1) - gate))
                 target[c] = _narrow(_widen(incoming[c]) * slope * scale[c], dx)
 
 
-@_kernel
+@kernel
 def _through_norm(x: Array, dz: Array, scale: Array, slope: Array, offset: Array) -> None:
     for part in prange(x.shape[0]):
         for row in range(x.shape[1]):
@@ -150,7 +178,7 @@ def _through_norm(x: Array, dz: Array, scale: Array, slope: Array, offset: Array
                 target[c] = _narrow(_widen(target[c]) * scale[c] + _widen(source[c]) * slope[c] + offset[c], dz)
 
 
-@njit(cache=True, nogil=True, **_MATH)
+@njit(cache=True, nogil=True, **MATH)
 def _forward(
     x: Array, y: Array, gamma: Array, beta: Array, mean: Array, variance: Array, momentum: float, eps: float
 ) -> Array:
@@ -177,7 +205,7 @@ def _forward(
     return tiled
 
 
-@njit(cache=True, nogil=True, **_MATH)
+@njit(cache=True, nogil=True, **MATH)
 def _backward(x: Array, dy: Array, dx: Array, tiled: Array, d_gamma: Array, d_beta: Array) -> None:
     channels, width = len(d_gamma), x.shape[2]
     count = x.size // channels
@@ -193,14 +221,6 @@ def _backward(x: Array, dy: Array, dx: Array, tiled: Array, d_gamma: Array, d_be
     _through_norm(x, dx, tiled[0], slope, offset)
 
 
-@njit(cache=True, nogil=True)
-def _tiled(vectors: Array, width: int) -> Array:
-    tiled = np.empty((2, width), float32)
-    for start in range(0, width, vectors.shape[1]):
-        tiled[:, start : start + vectors.shape[1]] = vectors
-    return tiled
-
-
 @cache
 def _layout(pixels: int, channels: int) -> tuple[int, int, int]:
     across = math.gcd(pixels, 2 ** math.ceil(math.log2(max(_WIDTH / channels, 1))))
@@ -209,22 +229,28 @@ def _layout(pixels: int, channels: int) -> tuple[int, int, int]:
     return parts, rows // parts, across * channels
 
 
+def _stored(tensor: Tensor) -> Array:
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor.detach()).numpy()
+
+
 def _array(tensor: Tensor) -> Array:
     """A tensor's channels-last memory, shaped for the kernels."""
-    plain = tensor.detach().contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1)
-    plain = plain.view(torch.uint16) if tensor.dtype == torch.bfloat16 else plain
-    return plain.numpy().reshape(_layout(tensor.numel() // tensor.shape[1], tensor.shape[1]))
+    array = _stored(tensor.contiguous(memory_format=torch.channels_last))
+    return array.transpose(0, 2, 3, 1).reshape(_layout(array.size // array.shape[1], array.shape[1]))
 
 
 def activate(x: Tensor, vectors: Tensor) -> Tensor:
     """SiLU(x * vectors[0] + vectors[1]), for a channels-last `x`."""
     y, source = torch.empty_like(x), _array(x)
-    tiled, target, width = _tiled(vectors.numpy(), source.shape[2]), _array(y), source.shape[2]
-    if torch.get_num_threads() == 1:  # other threads may be here too, and Numba's own pool cannot be shared
-        _activate_rows(source.reshape(-1, width), *tiled, target.reshape(-1, width))
-    else:
-        _activate(source, *tiled, target)
+    _activate(source, *_tiled(vectors.numpy(), source.shape[2]), _array(y))
     return y
+
+
+def silu_over(x: Tensor) -> Tensor:
+    """SiLU(x), written over a dense `x`."""
+    shared = torch.get_num_threads() > 1  # if not, other threads may be here too, and Numba's pool cannot be shared
+    (_silu_in_parts if shared else _silu)(_stored(x).ravel("K"))
+    return x
 
 
 def through_activate(x: Tensor, dy: Tensor, vectors: Tensor) -> Tensor:

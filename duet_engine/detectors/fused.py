@@ -1,5 +1,7 @@
 """Convolution, batch norm and SiLU as one block. In torch the last two take as long as the first."""
 
+import os
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -7,6 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+Layer = Callable[[Tensor], Tensor]
+_WITHOUT_BF16 = ("SSE41", "AVX", "AVX2", "AVX512_CORE", "AVX512_CORE_VNNI")
+
+
+@cache
+def has_bf16() -> bool:
+    """Whether this CPU has bf16 instructions. oneDNN can emulate them, but more slowly than it runs fp32."""
+    capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper() in _WITHOUT_BF16
+    return torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available() and not capped
 
 
 @cache
@@ -98,17 +110,57 @@ class FrozenBlock(nn.Module):
     def __init__(self, block: Block) -> None:
         super().__init__()
         self.conv, self.act = nn.utils.fuse_conv_bn_eval(block.conv.eval(), block.bn.eval()), block.act
-        shift = self.conv.get_parameter("bias").detach()
-        self._vectors = torch.stack([torch.ones_like(shift), shift])  # no buffer, or it would be cast with the rest
+        self._silu = isinstance(block.act, nn.SiLU)
+        self._shift = self.conv.get_parameter("bias").detach()  # no buffer, or it would be cast with the rest
+        self._bound: dict[torch.device, Layer] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        conv = self.conv
-        if not (isinstance(self.act, nn.SiLU) and kernels(x.device)):
-            return self.act(conv(x))
-        if self._vectors.device != x.device:
-            self._vectors = self._vectors.to(x.device)
-        x = _packed(functional.conv2d(x, conv.weight, None, conv.stride, conv.padding, conv.dilation, conv.groups))
-        return kernels(x.device).activate(x, self._vectors)
+        if x.requires_grad or not kernels(x.device):
+            return self.act(self.conv(x))
+        if x.device not in self._bound:
+            self._bound[x.device] = self._on_cpu(x) if x.is_cpu else self._on_gpu(x)
+        return self._bound[x.device](x)
+
+    def _on_cpu(self, like: Tensor) -> Layer:
+        convolve = _prepacked(self.conv, like)
+        act = kernels(like.device).silu_over if self._silu else self.act
+        return lambda x: act(convolve(x))
+
+    def _on_gpu(self, like: Tensor) -> Layer:
+        """cuDNN would add the bias in a pass of its own."""
+        conv, activate = self.conv, kernels(like.device).activate
+        if not self._silu:
+            return nn.Sequential(conv, self.act)
+        vectors = torch.stack([torch.ones_like(self._shift), self._shift]).to(like.device)
+        geometry: Any = conv.stride, conv.padding, conv.dilation, conv.groups
+        return lambda x: activate(_packed(functional.conv2d(x, conv.weight, None, *geometry)), vectors)
+
+
+def _prepacked(conv: Any, like: Tensor) -> Layer:
+    """Through `conv2d`, oneDNN would put the weights into its own layout at every call."""
+    if conv.weight.dtype != torch.bfloat16 or not has_bf16():
+        return conv
+    geometry, run = (
+        (conv.padding, conv.stride, conv.dilation, conv.groups),
+        torch.ops.mkldnn._convolution_pointwise.default,
+    )
+    weight, bias = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *geometry, like.shape), conv.bias
+    return lambda x: run(x.bfloat16(), weight, bias, *geometry, "none", [], "")
+
+
+class FrozenSplit(nn.Module):
+    """Stands in for Ultralytics' `C2f` at inference. The half that goes on is copied once, not read apart thrice."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.cv1, self.cv2, self.m = block.cv1, block.cv2, block.m
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = [self.cv1(x)]
+        x = _packed(maps[0].chunk(2, 1)[1])
+        for layer in self.m:
+            maps.append(x := layer(x))
+        return self.cv2(torch.cat(maps, 1))
 
 
 class FixedNorm(nn.Module):

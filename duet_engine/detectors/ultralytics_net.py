@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from ultralytics.nn.modules import Conv
+from ultralytics.nn.modules import C2f, Conv
 from ultralytics.nn.tasks import parse_model
 from ultralytics.utils import ROOT, YAML
 from ultralytics.utils.torch_utils import initialize_weights
 
 from duet_engine.detectors.base import Detector, Weights
-from duet_engine.detectors.fused import Block, FrozenBlock, Repeating, swap
+from duet_engine.detectors.fused import Block, FrozenBlock, FrozenSplit, Repeating, swap
 from duet_engine.detectors.ultralytics_files import RELEASE, read_checkpoint, write_checkpoint
 from duet_engine.errors import UserError
 
@@ -100,6 +100,7 @@ class UltralyticsNet(Detector, ABC):
 
     def lower(self, dtype: torch.dtype) -> None:
         swap(self.net, Block, FrozenBlock)
+        swap(self.net, C2f, FrozenSplit)
         super().lower(dtype)
 
     @abstractmethod

@@ -34,9 +34,9 @@ class Distilled(Method):
         if self.options.dc_weight:
             shared = task.detector.shared_parameters()
             last, before = previous.weights(), task.model(max(task.number - 2, 0)).weights()
-            self.shared = list(shared.values())
-            self.previous = [own.detach().clone().copy_(last[name]) for name, own in shared.items()]
-            self.direction = [own.detach().clone().copy_(last[name] - before[name]) for name, own in shared.items()]
+            self.consistency = losses.DirectionalConsistency(
+                list(shared.values()), [last[name] for name in shared], [before[name] for name in shared]
+            )
 
     def extra_loss(self, task: Task, batch: Batch, outputs: Outputs) -> dict[str, Tensor]:
         options, terms = self.options, {}
@@ -46,5 +46,5 @@ class Distilled(Method):
                 outputs, self.teacher.beside(batch.images, outputs), masked
             )
         if options.dc_weight:
-            terms["dc"] = options.dc_weight * losses.directional_consistency(self.shared, self.previous, self.direction)
+            terms["dc"] = options.dc_weight * self.consistency()
         return terms

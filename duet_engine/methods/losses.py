@@ -4,18 +4,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from duet_engine.detectors.base import Outputs
+from duet_engine.methods.divergence import compare
 
 
 def _upper_quartile(values: Tensor, rounding: str) -> Tensor:
     """The value next above or below the 75th percentile; comparing with it equals comparing with that."""
     position = 0.75 * (values.numel() - 1)
     place, values = (math.ceil if rounding == "up" else math.floor)(position), values.flatten()
-    return values.kthvalue(1 + place).values if values.is_cpu else values.sort().values[place]  # each one's faster way
+    ordered = torch.from_numpy(np.partition(values.numpy(), place)) if values.is_cpu else values.sort().values
+    return ordered[place]
 
 
 def _mean_over(values: Tensor, mask: Tensor) -> Tensor:
@@ -31,34 +33,13 @@ def class_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
     return _mean_over(distance, confidence >= _upper_quartile(confidence, "up"))
 
 
-def _by_bin(sides: Tensor) -> tuple[Tensor, int]:
-    """With the axis of its bins. On a CPU, bins first is far faster."""
-    return (sides.T.contiguous(), 0) if sides.is_cpu else (sides, 1)
-
-
-def _divergence(current: Tensor, old: Tensor) -> Tensor:
-    (current, bins), (old, _) = _by_bin(current), _by_bin(old)
-    log_current = current.log_softmax(bins)
-    return (log_current.exp() * (log_current - old.log_softmax(bins))).sum(bins)
-
-
 def box_distillation(current: Tensor, old: Tensor, masked: bool) -> Tensor:
     """Eq. 14: KL(student || teacher) per box side, over sides whose teacher logits vary least (Eq. 15).
 
     For a detector without bins, a box's four coordinates stand in for one side's bins.
     """
-    current, old = current.flatten(0, -2), old.flatten(0, -2)
-    if not masked:
-        return _divergence(current, old).mean()
-    logits, bins = _by_bin(old)
-    variance = (logits - logits.mean(bins, keepdim=True)).square_().mean(bins)
-    steady = variance <= _upper_quartile(variance, "down")
-    if old.is_cpu and old.shape[1] > 4:  # sides with bins are many; a GPU would lose more by waiting for the count
-        rows = steady.nonzero()[:, 0]
-        spare = 0, -len(rows) % 16  # in whole vectors, every side is rounded the same way
-        rows, steady = functional.pad(rows, spare), functional.pad(steady[rows], spare)
-        current, old = current.index_select(0, rows), old.index_select(0, rows)
-    return _mean_over(_divergence(current, old), steady)
+    divergence, variance = compare(current.flatten(0, -2), old.flatten(0, -2))
+    return _mean_over(divergence, variance <= _upper_quartile(variance, "down")) if masked else divergence.mean()
 
 
 def distillation(student: Outputs, teacher: Outputs, masked: bool) -> Tensor:
@@ -67,28 +48,46 @@ def distillation(student: Outputs, teacher: Outputs, masked: bool) -> Tensor:
     return classes + box_distillation(student.box_logits, teacher.box_logits, masked)
 
 
+def _flat(tensor: Tensor) -> Tensor:
+    """A view in the order of memory."""
+    return tensor.detach().as_strided((tensor.numel(),), (1,))
+
+
 class _Against(torch.autograd.Function):
     """Each tensor's move against its direction. The gradient is known, and autograd would take far longer over it."""
 
     @staticmethod
-    def forward(context: Any, previous: list[Tensor], direction: list[Tensor], *current: Tensor) -> Tensor:
-        context.direction, products = direction, torch._foreach_sub(current, previous)
-        torch._foreach_mul_(products, direction)
-        return torch.stack([product.sum() for product in products]).neg()
+    def forward(context: Any, against: Tensor, direction: list[Tensor], *_: Tensor) -> Tensor:
+        context.direction = direction
+        return against.clone()
 
     @staticmethod
     def backward(context: Any, incoming: Tensor) -> Any:
-        return None, None, *(way * factor for way, factor in zip(context.direction, incoming.neg(), strict=True))
+        factors = incoming.neg()
+        counts = factors.tolist() if factors.is_cpu else [True] * len(factors)  # a GPU would have to wait for them
+        each = zip(context.direction, factors, counts, strict=True)
+        return None, None, *(way * factor if counted else None for way, factor, counted in each)
 
 
-def directional_consistency(
-    current: Sequence[Tensor], previous: Sequence[Tensor], direction: Sequence[Tensor]
-) -> Tensor:
+class DirectionalConsistency:
     """L_DC: the sum over tensors of ReLU(-(tau_t - tau_t-1) . (tau_t-1 - tau_t-2)).
 
-    theta_0 cancels, so this takes theta_t, theta_t-1 and `direction` = theta_t-1 - theta_t-2.
+    theta_0 cancels, so this takes theta_t, which must change in place, theta_t-1 and theta_t-2.
     """
-    return _Against.apply(list(previous), list(direction), *current).relu().sum()
+
+    def __init__(self, current: Sequence[Tensor], previous: Sequence[Tensor], before: Sequence[Tensor]) -> None:
+        last = [torch.empty_like(own).copy_(tensor) for own, tensor in zip(current, previous, strict=True)]
+        direction = [torch.empty_like(own).copy_(own - old.to(own)) for own, old in zip(last, before, strict=True)]
+        self._current, self._direction = list(current), direction
+        self._flat_current, self._flat_direction = list(map(_flat, current)), list(map(_flat, direction))
+        self._start = self._along(list(map(_flat, last)))
+
+    def _along(self, tensors: list[Tensor]) -> Tensor:
+        return torch.stack(list(map(torch.dot, tensors, self._flat_direction)))
+
+    def __call__(self) -> Tensor:
+        against = self._start - self._along(self._flat_current)
+        return _Against.apply(against, self._direction, *self._current).relu().sum()
 
 
 def stands_out(values: Tensor) -> Tensor:

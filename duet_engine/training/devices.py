@@ -1,6 +1,5 @@
 """What this machine computes with."""
 
-import os
 import platform
 import subprocess
 from importlib.metadata import version
@@ -10,6 +9,7 @@ import psutil
 import torch
 
 from duet_engine import __version__
+from duet_engine.detectors.fused import has_bf16
 from duet_engine.plan.hardware import Hardware
 
 
@@ -20,16 +20,7 @@ def probe() -> Hardware:
         precisions["cuda"] = "bf16" if all(gpu.major >= 8 for gpu in gpus) else "fp16"
     if torch.backends.mps.is_available():
         precisions["mps"] = "fp32"
-    # oneDNN emulates bf16 on any AVX-512 processor, more slowly than fp32, so ask for the instructions themselves.
-    capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper() in (
-        "SSE41",
-        "AVX",
-        "AVX2",
-        "AVX512_CORE",
-        "AVX512_CORE_VNNI",
-    )
-    native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available() and not capped
-    precisions["cpu"] = "bf16" if native else "fp32"
+    precisions["cpu"] = "bf16" if has_bf16() else "fp32"
     shareable = min(gpu.total_memory for gpu in gpus) if gpus and _admit_several_processes() else 0
     return Hardware(precisions, [gpu.name for gpu in gpus], shareable)
 

@@ -24,7 +24,7 @@ from duet_engine.spec.files import document_of, load_experiment, to_yaml
 from duet_engine.store.workspace import Workspace
 from tests.helpers import DUET, ROOT, events, write
 
-STAGE_EPOCHS, SEEDS = 3, 12
+STAGE_EPOCHS, FEWEST_EPOCHS, SEEDS = 10, 3, 12
 GPU_STAGE = {"image_size": 640, "batch_size": 64, "epochs": 32, "mosaic": 1.0}
 
 
@@ -135,7 +135,7 @@ class Bench:
             training = "stage", self.weights, self.yolo_data(self.first, self.first[1], not best), 0
             return steady_rate(images, self.peer([training], best=best, **changes | {"epochs": epochs})["epochs"][0])
 
-        best, usual = peer_rate(True, changes["epochs"]), peer_rate(False, max(STAGE_EPOCHS, changes["epochs"] // 4))
+        best, usual = peer_rate(True, changes["epochs"]), peer_rate(False, max(FEWEST_EPOCHS, changes["epochs"] // 4))
         where = "GPU, 640 px, batch 64" if self.gpu else "CPU"
         yield (
             f"One training stage, {where}",

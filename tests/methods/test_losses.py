@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duet_engine.methods import losses
+from duet_engine.methods import divergence, losses
 
 LN3 = math.log(3)
 
@@ -25,13 +25,11 @@ def test_box_distillation_and_its_gradient():
     current = torch.tensor([[[[LN3, 0], [0, 0], [0, 0], [0, 0]]]], requires_grad=True)
     loss = losses.box_distillation(current, old, masked=True)
     loss.backward()
-    divergence = 0.75 * math.log(1.5) + 0.25 * math.log(0.5)  # KL(student || teacher); the reverse is 0.1438
-    assert loss.item() == pytest.approx(divergence / 3)
+    expected = 0.75 * math.log(1.5) + 0.25 * math.log(0.5)  # KL(student || teacher); the reverse is 0.1438
+    assert loss.item() == pytest.approx(expected / 3)
     slope = 0.75 * 0.25 * LN3 / 3
     assert current.grad.flatten().tolist() == pytest.approx([slope, -slope, 0, 0, 0, 0, 0, 0], abs=1e-6)
-    assert losses.box_distillation(current, old, masked=False).item() == pytest.approx(
-        (divergence + 9 - math.log(2)) / 4
-    )
+    assert losses.box_distillation(current, old, masked=False).item() == pytest.approx((expected + 9 - math.log(2)) / 4)
 
 
 @given(st.integers(0, 1000), st.integers(1, 50))
@@ -42,16 +40,38 @@ def test_the_masks_are_those_of_the_interpolated_percentile(seed, count):
     assert torch.equal(values <= losses._upper_quartile(values, "down"), values <= percentile)
 
 
+@given(st.integers(0, 1000), st.integers(1, 400), st.sampled_from([2, 4, 16]), st.sampled_from([0.01, 3, 100]))
+def test_the_cpus_divergence_and_two_derivatives_are_torchs(seed, sides, bins, spread):
+    current, old, way = torch.randn(3, sides, bins, generator=torch.Generator().manual_seed(seed))
+
+    def results(compare, dtype):
+        own = (current * spread + 50).to(dtype).requires_grad_()
+        found, variance = compare(own, (old * spread).to(dtype))
+        (first,) = torch.autograd.grad(found @ way[:, 0].to(dtype), own, retain_graph=True)
+        (tracked,) = torch.autograd.grad(found.sum(), own, create_graph=True)
+        return found, variance / spread, first, *torch.autograd.grad((tracked * way).sum(), own)
+
+    pairs = zip(results(divergence.compare, torch.float32), results(divergence.by_torch, torch.float64), strict=True)
+    assert all(torch.allclose(ours.double(), theirs, 1e-4, 1e-4 * spread) for ours, theirs in pairs)
+
+
+def test_directional_consistency_follows_the_weights_in_any_memory_layout():
+    start, before, move = torch.randn(3, 4, 3, 2, 5, generator=torch.Generator().manual_seed(0))
+    current = start.clone(memory_format=torch.channels_last).requires_grad_()
+    consistency, dot = losses.DirectionalConsistency([current], [start], [before]), (move * (start - before)).sum()
+    assert consistency().item() == 0
+    current.detach().sub_(move * dot.sign())
+    consistency().backward()
+    assert consistency().item() == pytest.approx(abs(dot.item()), 1e-4) and torch.equal(current.grad, before - start)
+
+
 def test_directional_consistency_and_its_gradient():
-    previous, direction = (
-        [torch.tensor([1.0, 1]), torch.tensor([1.0, 1])],
-        [torch.tensor([1.0, 2]), torch.tensor([1.0, 2])],
-    )
+    previous, before = [torch.tensor([1.0, 1])] * 2, [torch.tensor([0.0, -1])] * 2  # the direction is 1, 2
     against, along = torch.tensor([2.0, -1], requires_grad=True), torch.tensor([0.0, 2], requires_grad=True)
-    loss = losses.directional_consistency([against, along], previous, direction)
+    loss = losses.DirectionalConsistency([against, along], previous, before)()
     loss.backward()
     assert loss.item() == 3  # the dot products are -3 and +1, and one tensor does not make up for another
-    assert (against.grad.tolist(), along.grad.tolist()) == ([-1, -2], [0, 0])
+    assert (against.grad.tolist(), along.grad) == ([-1, -2], None)
 
 
 def test_erd_selects_per_image_and_its_gradient():

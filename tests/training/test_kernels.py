@@ -83,6 +83,23 @@ def test_a_block_has_torchs_second_derivatives_however_a_method_sets_its_norm(wh
     assert (found[0] - found[1]).norm() < 1e-2 * found[1].norm()
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.bfloat16, 1e-2)])
+@pytest.mark.parametrize(("act", "groups"), [(nn.SiLU(), 1), (nn.SiLU(), 8), (nn.Identity(), 1)])
+def test_a_frozen_block_equals_its_block_at_any_shape_and_passes_gradients(where, dtype, tolerance, act, groups):
+    block = fused.Block(nn.Conv2d(8, 24, 3, 2, 1, groups=groups, bias=False), nn.BatchNorm2d(24), act).to(where)
+    for tensor in (block.bn.weight, block.bn.bias, block.bn.running_mean, block.bn.running_var):
+        nn.init.uniform_(tensor, 0.5, 2)
+    frozen = fused.FrozenBlock(block).to(dtype, memory_format=torch.channels_last).requires_grad_(False)
+    if INTERPRETED:
+        frozen._on_cpu = frozen._on_gpu
+    for shape in (3, 8, 21, 30), (1, 8, 2, 5):
+        x = torch.randn(shape, device=where, requires_grad=True)
+        wanted, found, tracked = block(x), frozen(x.detach().to(dtype)), frozen(x.to(dtype))
+        gradients = [torch.autograd.grad(y.sum(), x)[0] for y in (tracked, wanted)]
+        for ours, theirs in (found, wanted), gradients:
+            assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
 def scene(device, seed):
     """Predictions, and crowded boxes of every size, some of them padding."""
     torch.manual_seed(seed)
