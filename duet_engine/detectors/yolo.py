@@ -16,6 +16,7 @@ from duet_engine.detectors.ultralytics_net import UltralyticsNet, described, mod
 from duet_engine.detectors.yolo_loss import ASSIGNED, STRIDES, Anchors, anchors, assign, branch_loss, decoded
 
 _GAINS = {"box": 7.5, "cls": 0.5, "dfl": 1.5}
+_DEFAULTS = {"averaging": True}
 _DEMO = "yolo11-demo"
 _SIZES = {  # millions of parameters and GFLOPs, from Ultralytics' model files
     "yolo11": {"n": (2.6, 6.6), "s": (9.5, 21.7), "m": (20.1, 68.5), "l": (25.4, 87.6), "x": (57.0, 196.0)},
@@ -37,10 +38,12 @@ class Yolo(UltralyticsNet):
 
     pure = True
     variants = {
-        f"{family}{scale}": described(f"{family}{scale}", *sizes, lacks=["box bins"] * (family == "yolo26"))
+        f"{family}{scale}": described(
+            f"{family}{scale}", *sizes, defaults=_DEFAULTS, lacks=["box bins"] * (family == "yolo26")
+        )
         for family, scales in _SIZES.items()
         for scale, sizes in scales.items()
-    } | {_DEMO: described(_DEMO, 0.8, 2.9, url="", megabytes=0, bundled="demo/base.safetensors")}
+    } | {_DEMO: described(_DEMO, 0.8, 2.9, defaults=_DEFAULTS, url="", megabytes=0, bundled="demo/base.safetensors")}
 
     def __init__(self, name: str, tower_width: int | None, classes: Sequence[str]) -> None:
         super().__init__(architecture(name))

@@ -74,6 +74,8 @@ def plan_experiment(
         for point in sweep(given):
             settings = Training(**(given | point)).model_dump(exclude={"device"})
             settings["precision"] = hardware.precision(device, settings["precision"])
+            if not settings["averaging"]:  # stored stages that never name it are the same stages
+                del settings["averaging"]
             if settings["batch_size"] % settings["processes"]:
                 raise UserError("training: batch_size must be a multiple of processes")
             references = planner.references(settings, seed)

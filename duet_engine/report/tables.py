@@ -66,7 +66,7 @@ def _settings(plan: Plan, run: Run) -> dict[str, Any]:
         "weights": plan.detector["weights"][:8],
         "copy_rows": plan.detector["copy_rows"],
     }
-    return {**detector, **run.settings, "scored on": plan.evaluate_on} if run.settings else {}
+    return {**detector, "averaging": False, **run.settings, "scored on": plan.evaluate_on} if run.settings else {}
 
 
 def results_table(experiments: Sequence[Scored], protocol: Protocol) -> Table:

@@ -30,6 +30,8 @@ class Training(Options):
     """Ultralytics' default augmentation: mosaic, scale, shift, colour and flip."""
     mosaic: float = Field(0.9, ge=0, le=1)
     """The share of epochs, from the start, that use mosaic."""
+    averaging: bool = False
+    """End with a running average of the weights over the last steps. It is on by default for YOLO."""
     processes: int = Field(1, ge=1, le=64)
     """GPUs, or CPU processes, that train one stage together through DDP."""
 

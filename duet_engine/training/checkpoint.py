@@ -15,8 +15,8 @@ from duet_engine.methods import Task
 class Checkpoint:
     """Random state needs no saving: every epoch seeds its own."""
 
-    def __init__(self, path: Path, task: Task, optimiser: torch.optim.Optimizer) -> None:
-        self._path, self._task, self._optimiser = path, task, optimiser
+    def __init__(self, path: Path, task: Task, optimiser: torch.optim.Optimizer, average: Weights) -> None:
+        self._path, self._task, self._optimiser, self._average = path, task, optimiser, average
         self._parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
@@ -30,6 +30,7 @@ class Checkpoint:
         self.wait()
         tensors = {f"model/{name}": tensor for name, tensor in self._task.detector.net.state_dict().items()}
         tensors |= {f"state/{name}": tensor for name, tensor in self._task.state.items()}
+        tensors |= {f"average/{name}": tensor for name, tensor in self._average.items()}
         for index, parameter in enumerate(self._parameters):
             tensors |= {f"{index}/{name}": tensor for name, tensor in self._optimiser.state.get(parameter, {}).items()}
         copies = {
@@ -56,6 +57,8 @@ class Checkpoint:
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = tensor
         self._task.detector.load(groups["model"])
+        for name, tensor in self._average.items():
+            tensor.copy_(groups["average"][name])
         self._task.state.update(
             {name: tensor.to(self._task.device) for name, tensor in groups.get("state", {}).items()}
         )

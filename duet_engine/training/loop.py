@@ -19,6 +19,7 @@ from duet_engine.detectors.base import Batch
 from duet_engine.detectors.replay import Found, ReplayedLoss
 from duet_engine.errors import UserError
 from duet_engine.methods import Method, Task
+from duet_engine.training.averaging import Average
 from duet_engine.training.batches import Batches, Order
 from duet_engine.training.checkpoint import Checkpoint
 from duet_engine.training.devices import is_out_of_memory
@@ -78,11 +79,12 @@ class Trainer:
         self.optimiser = torch.optim.AdamW(groups, self.rate, fused=True)
         self.scaler = torch.GradScaler(task.device.type, enabled=task.dtype == torch.float16)
         self.objective: Any = Objective(task, method)
+        self.average = Average(task.detector.net, settings.get("averaging", False))
         self.pieces = 1  # how many parts a batch is cut into, to fit in memory
 
     def run(self, checkpoint_file: Path, estimates: Estimates | None, threads: int) -> dict[str, Any]:
         """Train from the checkpoint, if there is one, to the last epoch."""
-        with closing(Checkpoint(checkpoint_file, self.task, self.optimiser)) as checkpoint:
+        with closing(Checkpoint(checkpoint_file, self.task, self.optimiser, self.average.tensors)) as checkpoint:
             saved = checkpoint.restore()
             self.pieces = saved.get("pieces", 1)
             if saved.get("scaler"):
@@ -102,6 +104,7 @@ class Trainer:
                     )
                     last_saved = now
             checkpoint.wait()
+        self.average.adopt()
         return {
             "training_seconds": time.perf_counter() - began,
             "images": len(self.batches.pixels) * epochs,
@@ -129,6 +132,7 @@ class Trainer:
                 group["lr"] = self.rate * group["share"] * rate_factor(step, epochs * count, settings["warmup"])
             for name, value in self._step(batch).items():
                 totals[name] = totals.get(name, 0) + value / count
+            self.average.update(step)
             seen += len(batch) * self.world
             at, pace = (step + 1) / (epochs * count), (time.perf_counter() - began) / seen
             self.reporter.progress(at, epoch=epoch + 1, rate=round(1 / pace, 1))

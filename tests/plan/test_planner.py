@@ -8,11 +8,14 @@ import pytest
 from duet_engine.data.boxes import DIFFICULT
 from duet_engine.errors import UserError
 from duet_engine.launch.slots import choose_slots
+from duet_engine.plan.graph import Graph
 from duet_engine.plan.hardware import Hardware
 from duet_engine.plan.planner import plan_experiment
 from duet_engine.plan.weights import Source, download
+from duet_engine.spec.catalogue import built_in
 from duet_engine.spec.files import parse_experiment
-from tests.helpers import voc_folder, voc_object, voc_xml, write
+from duet_engine.store.workspace import Workspace
+from tests.helpers import ROOT, voc_folder, voc_object, voc_xml, write
 
 CPU = Hardware({"cpu": "bf16"}, [])
 
@@ -212,3 +215,14 @@ def test_duet_plus_trains_once_for_all_its_merges(document):
     methods = ["duet-plus", {"name": "duet-plus", "label": "other", "old_share": 0.5, "refit": False}]
     first, second = (run.steps[1] for run in plan(document | {"methods": methods}).runs)
     assert first.train == second.train and first.finish != second.finish
+
+
+def test_without_averaging_a_stage_keeps_the_name_that_it_was_stored_under(document):
+    stored = Workspace(ROOT / "tests/store/workspace-v1").record("small").plan()
+    first = stored.stages[stored.runs[0].steps[0].train]
+    names, duet = [], built_in().method("duet")
+    for training in {"averaging": False}, {}:
+        settings = plan(document | {"training": first.recipe["settings"] | training}).runs[0].settings
+        graph = Graph(stored.detector, len)
+        names.append(graph.train("", duet, duet.defaults, first.recipe | {"settings": settings}, []))
+    assert names[0] == first.id != names[1]

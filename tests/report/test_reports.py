@@ -76,6 +76,7 @@ def test_the_table_averages_seeds_ranks_and_flags_other_settings(finished):
         return replace(result, run=replace(result.run, **changes), by_task=[final])
 
     longer = like(duet, 60, label="longer", settings=duet.run.settings | {"epochs": 99})
+    del longer.run.settings["averaging"]
     table = tables.results_table(
         [(plan, [like(finetune, 10), like(duet, 70), like(duet, 80, seed=1), longer])], DEFAULT
     )
@@ -84,7 +85,7 @@ def test_the_table_averages_seeds_ranks_and_flags_other_settings(finished):
         ("duet", 2, "75.0 ± 7.1", 1),
         ("longer [1]", 1, "60.0", 2),
     ]
-    assert table.notes == ["[1] settings differ: epochs is 99"]
+    assert table.notes == ["[1] settings differ: averaging is False, epochs is 99"]
 
 
 def test_curves_end_on_the_exact_scores_and_show_the_merge(finished):

@@ -1,3 +1,4 @@
+import math
 import shutil
 import threading
 
@@ -11,7 +12,7 @@ from duet_engine import api
 from duet_engine.data.boxes import Boxes
 from duet_engine.data.index import open_dataset
 from duet_engine.detectors.storage import load_detector
-from duet_engine.training import loop, pixels, predict
+from duet_engine.training import averaging, loop, pixels, predict
 from duet_engine.training.ahead import ahead
 from duet_engine.training.augment import Canvas, Layout
 from duet_engine.training.devices import use_threads
@@ -86,6 +87,38 @@ def test_out_of_memory_falls_back_to_accumulation_at_the_same_batch(scenes, tmp_
     summary = workspace.stage(stage).summary()
     assert (summary["accumulation"], sum(sizes), len(set(steps))) == (4, summary["images"], -(-summary["images"] // 8))
     assert "4 parts" in events(tmp_path, "note")[stage][-1]["message"]
+
+
+def test_the_average_by_hand():
+    norm = torch.nn.BatchNorm2d(1)
+    average = averaging.Average(norm, True)
+    for step, value in enumerate((10, 20, 48)):
+        for tensor in norm.state_dict().values():
+            tensor.fill_(value)
+        average.update(step)
+    average.adopt()
+    assert [tensor.item() for tensor in norm.state_dict().values()] == pytest.approx([38] * 4 + [48])
+    assert averaging.share(10_000) == 0.01
+
+
+@pytest.mark.parametrize("training", [{}, {"averaging": False}])
+def test_a_stage_ends_with_the_average_of_its_steps_unless_told_not_to(scenes, tmp_path, monkeypatch, training):
+    steps = []
+
+    def step(self, batch, real=loop.Trainer._step):
+        losses = real(self, batch)
+        steps.append(self.task.detector.weights())
+        return losses
+
+    monkeypatch.setattr(loop.Trainer, "_step", step)
+    workspace, plan, run = adopt(experiment(scenes, tasks=1, image_size=64, **training), tmp_path)
+    stage = plan.runs[0].steps[0].train
+    run(stage)
+    found = load_detector(workspace.stage(stage).weights).weights()
+    shares = torch.tensor([math.comb(step + 3, 3) for step in range(len(steps))])
+    for name in "model.0.conv.weight", "model.0.bn.running_var":
+        each = torch.stack([weights[name] for weights in steps], -1)
+        assert torch.allclose(found[name], each[..., -1] if training else each @ (shares / shares.sum()), 1e-5, 1e-6)
 
 
 @on_each_device

@@ -1,0 +1,31 @@
+"""A running average of a network's weights and batch-norm statistics."""
+
+import torch
+from torch import nn
+
+_LONGEST = 100  # steps; about what Ultralytics' average remembers at the end of a run of the paper's length
+
+
+def share(step: int) -> float:
+    """What the weights after `step`, counted from 0, add. The average remembers about a quarter of the steps so far."""
+    return max(4 / (step + 4), 1 / _LONGEST)
+
+
+class Average:
+    def __init__(self, net: nn.Module, kept: bool) -> None:
+        """One that is not `kept` does nothing."""
+        state = net.state_dict(keep_vars=True) if kept else {}
+        own = {name: tensor for name, tensor in state.items() if tensor.is_floating_point()}
+        self._live = list(own.values())
+        self.tensors = {name: tensor.detach().clone() for name, tensor in own.items()}
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        if self.tensors:
+            torch._foreach_lerp_(list(self.tensors.values()), self._live, share(step))
+
+    @torch.no_grad()
+    def adopt(self) -> None:
+        """Give the network the average."""
+        for live, average in zip(self._live, self.tensors.values(), strict=True):
+            live.copy_(average)
