@@ -140,11 +140,9 @@ def _prepacked(conv: Any, like: Tensor) -> Layer:
     """Through `conv2d`, oneDNN would put the weights into its own layout at every call."""
     if conv.weight.dtype != torch.bfloat16 or not has_bf16():
         return conv
-    geometry, run = (
-        (conv.padding, conv.stride, conv.dilation, conv.groups),
-        torch.ops.mkldnn._convolution_pointwise.default,
-    )
-    weight, bias = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *geometry, like.shape), conv.bias
+    geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+    weight = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *geometry, like.shape)
+    run, bias = torch.ops.mkldnn._convolution_pointwise.default, conv.bias
     return lambda x: run(x.bfloat16(), weight, bias, *geometry, "none", [], "")
 
 

@@ -8,7 +8,7 @@ from duet_engine.files import digest
 from duet_engine.spec.catalogue import MethodInfo, built_in
 from duet_engine.store.plan import Stage
 
-# Raise a kind's version when its code would give another result. Methods and detectors carry their own.
+# Raise a kind's version when its code would give another result, rounding apart. Methods and detectors carry their own.
 CODE_VERSIONS = {"train": 1, "finish": 1, "predict": 1, "import": 1}
 _TRAIN_COST, _TEACHER_COST = 4.0, 1.0  # in forward passes
 

@@ -9,7 +9,7 @@ from duet_engine.spec.options import Options, options_of
 
 class Training(Options):
     epochs: int = Field(100, ge=1, le=100_000)
-    """Passes over each task's images. The last epoch is the result."""
+    """Passes over each task's images. No checkpoint is picked by its score."""
     image_size: int = Field(640, ge=64, le=4096, multiple_of=32)
     """The longer side of an image in pixels, a multiple of 32."""
     batch_size: int = Field(64, ge=1, le=65_536)
