@@ -13,7 +13,7 @@ from duet_engine.store.plan import Plan, Stage
 
 _WORKER_BYTES, _GPU_WORKER_BYTES = 1e9, 8e9  # of the host's memory, the second with room to spare
 _BYTES_PER_MEGAPIXEL = 6e8  # YOLO11n's training step, a little over what was measured in fp32
-_BYTES_PER_PARAMETER = 100  # weights, gradients, AdamW, a teacher, DC and a checkpoint being written
+_BYTES_PER_PARAMETER = 100  # weights, their average, gradients, AdamW, a teacher, DC and a checkpoint being written
 _MOST_ON_A_GPU, _GPU_MEMORY_SHARE = 4, 0.25  # a small stage waits for Python, and leaves its GPU mostly idle
 
 

@@ -50,7 +50,7 @@ def distillation(student: Outputs, teacher: Outputs, masked: bool) -> Tensor:
 
 def _flat(tensor: Tensor) -> Tensor:
     """A view in the order of memory."""
-    return tensor.detach().as_strided((tensor.numel(),), (1,))
+    return tensor.as_strided((tensor.numel(),), (1,))
 
 
 class _Against(torch.autograd.Function):
@@ -72,21 +72,22 @@ class _Against(torch.autograd.Function):
 class DirectionalConsistency:
     """L_DC: the sum over tensors of ReLU(-(tau_t - tau_t-1) . (tau_t-1 - tau_t-2)).
 
-    theta_0 cancels, so this takes theta_t, which must change in place, theta_t-1 and theta_t-2.
+    theta_0 cancels, so this takes the parameters theta_t, and theta_t-1 and theta_t-2.
     """
 
     def __init__(self, current: Sequence[Tensor], previous: Sequence[Tensor], before: Sequence[Tensor]) -> None:
         last = [torch.empty_like(own).copy_(tensor) for own, tensor in zip(current, previous, strict=True)]
         direction = [torch.empty_like(own).copy_(own - old.to(own)) for own, old in zip(last, before, strict=True)]
         self._current, self._direction = list(current), direction
-        self._flat_current, self._flat_direction = list(map(_flat, current)), list(map(_flat, direction))
-        self._start = self._along(list(map(_flat, last)))
+        self._flat_direction = list(map(_flat, direction))
+        self._start = self._along(last)
 
+    @torch.no_grad()
     def _along(self, tensors: list[Tensor]) -> Tensor:
-        return torch.stack(list(map(torch.dot, tensors, self._flat_direction)))
+        return torch.stack(list(map(torch.dot, map(_flat, tensors), self._flat_direction)))
 
     def __call__(self) -> Tensor:
-        against = self._start - self._along(self._flat_current)
+        against = self._start - self._along(self._current)
         return _Against.apply(against, self._direction, *self._current).relu().sum()
 
 

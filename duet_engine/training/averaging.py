@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-_LONGEST = 100  # steps; about what Ultralytics' average remembers at the end of a run of the paper's length
+_LONGEST = 100  # steps; what Ultralytics' average remembers after 9,000
 
 
 def share(step: int) -> float:

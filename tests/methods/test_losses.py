@@ -60,7 +60,7 @@ def test_directional_consistency_follows_the_weights_in_any_memory_layout():
     current = start.clone(memory_format=torch.channels_last).requires_grad_()
     consistency, dot = losses.DirectionalConsistency([current], [start], [before]), (move * (start - before)).sum()
     assert consistency().item() == 0
-    current.detach().sub_(move * dot.sign())
+    current.data = current.data - move * dot.sign()  # as a plug-in may
     consistency().backward()
     assert consistency().item() == pytest.approx(abs(dot.item()), 1e-4) and torch.equal(current.grad, before - start)
 
