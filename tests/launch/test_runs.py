@@ -65,7 +65,8 @@ class InStep(DuET):
     name = "in-step"
 
     def extra_loss(self, task, batch, outputs):
-        own = torch.stack([sum(weight.detach().double().sum() for weight in self.shared), batch.images.double().sum()])
+        shared = task.detector.shared_parameters().values()
+        own = torch.stack([sum(weight.detach().double().sum() for weight in shared), batch.images.double().sum()])
         both = [torch.empty_like(own), torch.empty_like(own)]
         torch.distributed.all_gather(both, own)
         assert len(batch) <= 4 and (both[0] == both[1]).tolist() == [True, False], "same weights, other images"
