@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -93,13 +94,15 @@ class Yolo(UltralyticsNet):
         return self._outputs(images, self._branches[: len(student.features) // len(STRIDES)])
 
     def _outputs(self, images: Tensor, branches: list[str]) -> Outputs:
-        maps, scene = self.trunk(images.to(self.head.cv3[0][-1].weight.dtype))
+        maps, scene = self.trunk(images.to(self.head.cv2[0][-1].weight.dtype))
         logits, sides, features = [], [], []
         for branch in branches:
             levels = [level.detach() for level in maps] if branch else maps
             for tower, level in zip(getattr(self.head, f"{branch}cv3"), levels, strict=True):
-                features.append(tower[1](tower[0](level)))
-                logits.append(tower[2](features[-1]))
+                narrow = level.dtype == torch.float16  # with fixed statistics, a class tower can outgrow its range
+                with torch.autocast(level.device.type, enabled=False) if narrow else nullcontext():
+                    features.append(tower[1](tower[0](level.float() if narrow else level)))
+                    logits.append(tower[2](features[-1]))
             sides += [tower(level) for tower, level in zip(getattr(self.head, f"{branch}cv2"), levels, strict=True)]
         return Outputs(
             _rows(logits),
@@ -145,6 +148,8 @@ class Yolo(UltralyticsNet):
         """All of it is cast, so autocast has nothing to add."""
         super().lower(torch.float32)
         self.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for branch in self._branches if dtype == torch.float16 else ():
+            getattr(self.head, f"{branch}cv3").float()
 
     def stock(self, name: str) -> Any:
         model = DetectionModel(architecture(name), nc=len(self.classes), verbose=False)

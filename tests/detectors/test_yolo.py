@@ -125,3 +125,18 @@ def test_an_export_loads_and_goes_on_training_in_plain_ultralytics(pair, tmp_pat
     rebuilt = DetectionModel(loaded.yaml, nc=2, verbose=False)  # as its trainer does
     rebuilt.load(loaded, verbose=False)
     assert all(torch.equal(rebuilt.state_dict()[name], tensor) for name, tensor in ours.weights().items())
+
+
+def test_class_logits_may_pass_the_range_of_fp16(monkeypatch):
+    monkeypatch.setattr("duet_engine.detectors.fused.kernels", lambda _: None)  # the CPU's have no fp16
+    torch.manual_seed(0)
+    detector, images = Yolo.build("yolo11-demo", {}, ["car"]).eval().requires_grad_(False), torch.rand(1, 3, 64, 64)
+    detector.head.cv3[2][1][1].bn.bias.fill_(1e4)
+    detector.head.cv3[2][2].weight.fill_(-1)
+    wanted = detector(images).logits
+    with torch.autocast("cpu", torch.float16):
+        training = detector(images).logits
+    assert wanted.min() < -1e5
+    assert all(
+        torch.allclose(found, wanted, 1e-2) for found in (training, detector.frozen(torch.float16)(images).logits)
+    )
