@@ -1,5 +1,6 @@
 """Detectors with torchvision's Faster R-CNN head (Ren et al., 2015): propose regions, then classify and refine each."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -12,9 +13,11 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import concat_box_prediction_layers
 from torchvision.ops import MultiScaleRoIAlign
+from torchvision.ops.poolers import LevelMapper
 
 from duet_engine.detectors.base import Batch, Outputs
 from duet_engine.detectors.softmax import SoftmaxHead, masked_cross_entropy
+from duet_engine.kernels.sampling import align_regions, samples_fast
 
 # torchvision's values.
 _ASPECT_RATIOS = (0.5, 1.0, 2.0)
@@ -143,9 +146,22 @@ class RegionDetector(SoftmaxHead, ABC):
             losses={"objectness": objectness_loss, "proposal": proposal_loss},
         )
 
+    def _pooled(self, images: Tensor, maps: list[Tensor], boxes: Tensor) -> Tensor:
+        """regions x channels x side x side, each from the level that suits its size."""
+        if not samples_fast(images):
+            named_maps = {str(number): level for number, level in enumerate(maps)}
+            return self.net.roi.box_roi_pool(named_maps, list(boxes), _sizes(images))
+        maps = maps[: self.region_settings.pooled_levels]
+        halvings = [round(math.log2(images.shape[2] / level.shape[2])) for level in maps]
+        levels = LevelMapper(halvings[0], halvings[-1])(list(boxes)).view(len(images), -1)
+        in_cells = boxes / 2 ** (halvings[0] + levels[..., None])
+        pooled = align_regions(maps, in_cells, levels, _POOLED_SIDE, _SAMPLES_A_CELL)
+        if torch.is_autocast_enabled("cpu"):  # before the head reorders them, which is then half the work
+            return pooled.to(torch.get_autocast_dtype("cpu"))
+        return pooled
+
     def _read_regions(self, images: Tensor, maps: list[Tensor], scene: Tensor, regions: Regions) -> Outputs:
-        named_maps = {str(number): level for number, level in enumerate(maps)}
-        pooled = self.net.roi.box_roi_pool(named_maps, list(regions.boxes), _sizes(images))
+        pooled = self._pooled(images, maps, regions.boxes)
         features = self.net.roi.box_head(pooled).float().unflatten(0, (len(images), -1))
         with torch.autocast(images.device.type, enabled=False):  # 16 bits would move a box by pixels
             is_padding = regions.boxes.sum(2, keepdim=True) == 0

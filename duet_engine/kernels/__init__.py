@@ -6,6 +6,7 @@
 | `frozen_blocks`                     | the block that it was made from            | `fold_for_inference`  |
 | `cpu_divergence`                    | `divergence.by_torch`                      | `divergence`          |
 | `cpu_nms`                           | `nms.by_torch`                             | `nms`                 |
+| `cpu_sampling`                      | RoIAlign, and deformable attention         | `samples_fast`        |
 | `gpu_canvas`                        | `canvas.TileCanvas`, drawn by OpenCV       | `canvas`              |
 | `matmul_conv`                       | `torch.conv2d`                             | `for_many_shapes`     |
 | `cuda_graphs`                       | calling the function that it was given     | the training stage    |

@@ -96,6 +96,19 @@ def test_features_give_the_logits_and_targets_lie_on_the_objects(fitted):
     assert (fitted.targets(outputs, batch_of(3)).amax(1) > 0).tolist() == [[True, True, False], [False, False, True]]
 
 
+def test_plain_torch_gives_the_same_outputs_and_gradients(fitted, monkeypatch):
+    def computed(kernels):
+        monkeypatch.setenv("DUET_KERNELS", kernels)
+        outputs = fitted(IMAGES)
+        learnt = [tensor for tensor in fitted.parameters() if tensor.requires_grad]
+        total = outputs.logits.sigmoid().sum() + outputs.box_logits.square().mean()
+        gradients = torch.autograd.grad(total, learnt, materialize_grads=True)
+        return outputs.logits, outputs.box_logits, torch.cat([tensor.flatten() for tensor in gradients])
+
+    for fast, plain in zip(computed("on"), computed("off"), strict=True):
+        assert (fast - plain).norm() < 2e-3 * plain.norm()
+
+
 def test_growing_the_head_keeps_old_logits(fitted):
     grown = copy.deepcopy(fitted)
     grown.set_classes([*fitted.classes, "new"])

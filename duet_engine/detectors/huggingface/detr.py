@@ -16,6 +16,7 @@ from duet_engine.detectors.agreement import check_export
 from duet_engine.detectors.base import Batch, Outputs, Weights
 from duet_engine.detectors.huggingface.model_folders import (
     HubNet,
+    choose_attention,
     configuration,
     library,
     normalised,
@@ -36,6 +37,7 @@ from duet_engine.detectors.queries import (
 from duet_engine.detectors.softmax import SoftmaxHead, masked_cross_entropy
 from duet_engine.errors import UserError
 from duet_engine.kernels.fused_blocks import FixedNorm, swap
+from duet_engine.kernels.sampling import deformable_attention, samples_fast
 
 _COMMON = {
     "extra": "transformers",
@@ -130,7 +132,7 @@ class _HubDetr(HubNet, QueryDetector, ABC):
 
     def run(self, images: Tensor, batch: Batch | None) -> Outputs:
         model = self.net.model
-        model.config._attn_implementation = "eager" if images.is_cpu else "sdpa"  # the fused kind is slower on a CPU
+        choose_attention(model, images)
         results = []  # the backbone's, then each decoder layer's
         with ExitStack() as hooks:
             for layer in (model.backbone, *model.decoder.layers):
@@ -217,6 +219,20 @@ class Detr(_HubDetr, SoftmaxHead):
         return CLASS_GAIN * (masked_cross_entropy(logits, matched, taught) * weight).sum() / weight[0].sum()
 
 
+class _Sampler(nn.Module):
+    """Stands in for the library's `MultiScaleDeformableAttention`, and is called with its arguments."""
+
+    def __init__(self, stock: nn.Module) -> None:
+        super().__init__()
+        self.stock = stock
+
+    def forward(self, *arguments: Any) -> Tensor:
+        cells, _, sizes, _, places, weights, _ = arguments
+        if not samples_fast(cells):
+            return self.stock(*arguments)
+        return deformable_attention(cells, sizes, places.flatten(3, 4), weights.flatten(3))
+
+
 class DeformableDetr(_HubDetr):
     """Deformable DETR (Zhu et al., 2021), whose decoder layers all share one pair of heads."""
 
@@ -231,6 +247,10 @@ class DeformableDetr(_HubDetr):
     }
     model_type = "deformable_detr"
     model_class = "DeformableDetrForObjectDetection"
+
+    def __init__(self, stock: Any, shape: dict[str, Any]) -> None:
+        super().__init__(stock, shape)
+        swap(self.net, type(stock.model.encoder.layers[0].self_attn.attn), _Sampler)
 
     def _take_heads(self, stock: Any) -> None:
         self.net.rows = stock.class_embed[0]

@@ -73,6 +73,11 @@ def library() -> Iterator[Any]:
                 logging.enable_progress_bar()
 
 
+def choose_attention(model: Any, images: Tensor) -> None:
+    """The fused kind is slower on a CPU."""
+    model.config._attn_implementation = "eager" if images.is_cpu else "sdpa"
+
+
 def normalised(images: Tensor, colours: dict[str, list[float]]) -> Tensor:
     """Images from 0 to 1, as a model with these `colours` was trained on them."""
     mean = torch.tensor(colours["image_mean"], device=images.device).view(3, 1, 1)

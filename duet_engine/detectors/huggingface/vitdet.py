@@ -10,6 +10,7 @@ from torch.nn import functional
 from duet_engine.detectors.base import fixed_randomness
 from duet_engine.detectors.huggingface.model_folders import (
     HubNet,
+    choose_attention,
     configuration,
     library,
     normalised,
@@ -97,6 +98,7 @@ class VitDet(HubNet, RegionDetector):
     def pyramid_maps(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
         """A ViT with patches of another size sees the image resized to the same grid."""
         rows, columns = (side // _STRIDE for side in images.shape[2:])
+        choose_attention(self.net.vit, images)
         patch = self.net.vit.config.patch_size
         if patch != _STRIDE:
             images = functional.interpolate(images, [rows * patch, columns * patch], mode="bilinear")

@@ -3,8 +3,9 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+from ultralytics.nn.modules import MSDeformAttn
 from ultralytics.nn.tasks import RTDETRDetectionModel
 
 from duet_engine.detectors.base import Batch, Outputs
@@ -20,6 +21,8 @@ from duet_engine.detectors.queries import (
 )
 from duet_engine.detectors.ultralytics.layers import Architecture, model_file
 from duet_engine.detectors.ultralytics.net import UltralyticsNet, described
+from duet_engine.kernels.fused_blocks import swap
+from duet_engine.kernels.sampling import deformable_attention, samples_fast
 from duet_engine.plan.checkpoint_summary import RTDETR_HEAD
 
 _COMMON = {"defaults": {"learning_rate": 0.0001, "batch_size": 16}, "lacks": ["box bins"]}
@@ -59,6 +62,31 @@ def _denoising_pairs(noised: dict[str, Any], batch: Batch, layer_count: int) -> 
     return QueryPairs(*(indices.flatten() for indices in in_every_layer))
 
 
+class _Attention(nn.Module):
+    """Stands in for Ultralytics' `MSDeformAttn`, under the same tensor names."""
+
+    n_heads: int
+    n_points: int  # on each level
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+        self.sampling_offsets = stock.sampling_offsets
+        self.attention_weights = stock.attention_weights
+        self.value_proj = stock.value_proj
+        self.output_proj = stock.output_proj
+
+    def forward(self, queries: Tensor, boxes: Tensor, tokens: Tensor, sizes: Any, padding: Tensor | None) -> Tensor:
+        """Each query samples around its box, which is a centre and a size."""
+        if padding is not None or not samples_fast(queries):
+            return MSDeformAttn.forward(self, queries, boxes, tokens, sizes, padding)  # type: ignore[arg-type]
+        cells = self.value_proj(tokens).unflatten(2, (self.n_heads, -1))
+        offsets = self.sampling_offsets(queries).unflatten(2, (self.n_heads, -1, 2))
+        weights = self.attention_weights(queries).unflatten(2, (self.n_heads, -1)).float().softmax(-1)
+        centres, sides = boxes[:, :, None].chunk(2, -1)
+        places = centres + offsets * (sides / (2 * self.n_points))
+        return self.output_proj(deformable_attention(cells, sizes, places, weights))
+
+
 class RtDetr(UltralyticsNet, QueryDetector):
     """Fresh rows get a prior of 0.01. Ultralytics' own grows as classes get fewer, and would swamp the old rows."""
 
@@ -74,6 +102,7 @@ class RtDetr(UltralyticsNet, QueryDetector):
     def __init__(self, name: str, shape: dict[str, Any]) -> None:
         super().__init__(name, shape)
         self._adopt_layers()
+        swap(self.net, MSDeformAttn, _Attention)
         for projection in self.head.input_proj:
             projection.register_forward_hook(_in_fp32)
 
