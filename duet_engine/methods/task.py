@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ class Task:
     _workspace: Workspace
     _pretrained: Callable[[], Path | None]
     _statistics: Path | None = None
+    image_count: int = 0
+    """How many training images the task has."""
     detector: Detector = field(init=False)
     """The detector being trained, or just trained."""
     state: Weights = field(default_factory=dict)
@@ -69,10 +72,15 @@ class Task:
         """Whether there are old classes: after task 1, or from the start with `keep_classes`."""
         return continues(self.number, self.keeps_classes)
 
+    @cached_property
+    def pretrained_classes(self) -> tuple[str, ...]:
+        """What the starting weights detect. A backbone alone detects nothing."""
+        return tuple(self.model(0).classes)
+
     @property
     def old_classes(self) -> list[str]:
         """They are the head's first rows."""
-        kept = self.model(0).classes if self.keeps_classes else []
+        kept = list(self.pretrained_classes) if self.keeps_classes else []
         learnt = [name for number in range(1, self.number) for name in self.classes(number)]
         return list(unique_names(kept + learnt))
 
@@ -122,8 +130,12 @@ class Task:
 
     def forward(self, batch: Batch) -> Outputs:
         """The detector's outputs for its loss, in the stage's precision."""
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        with self.precision():
             return self.detector(batch.images, batch)
+
+    def precision(self) -> torch.autocast:
+        """The context that the stage computes in."""
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def new_rows(self) -> torch.Tensor:
         """A mask of the head's rows that this task trains on."""

@@ -52,6 +52,8 @@ def _cause(was: Stage, now: Stage) -> str:
         changes += _changed_values(dict(old.compute), dict(new.compute))
     if old.detector.name == new.detector.name and (old.detector, old.version) != (new.detector, new.version):
         changes.append("the code that trains the detector changed")
+    if old.settings.fit_rows and new.settings.fit_rows and old.probe_version != new.probe_version:
+        changes.append("the code of fit_rows changed")
     if old.weights != new.weights:
         changes.append("the starting weights changed")
     if old.statistics != new.statistics:

@@ -33,6 +33,8 @@ TRAINING_PASSES = 4.0
 _TEACHER_PASSES = 1.0
 _WITH_MEMORY = 2  # by default, an epoch has as many remembered images as new ones
 
+_PROBE_VERSION = 2  # raise it when `methods.shared.probe` would fit other rows
+
 
 @dataclass(frozen=True)
 class TaskPlan:
@@ -147,6 +149,7 @@ class Graph:
             data=task.data,
             copy_rows=task.copy_rows,
             aliased_rows=aliased_rows,
+            probe_version=_PROBE_VERSION if task.settings.fit_rows else 1,
             alike_tiles=task.partly_labelled and info.trains,
         )
 

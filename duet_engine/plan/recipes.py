@@ -133,6 +133,7 @@ class TrainRecipe(MethodRecipe):
     data: Digest
     copy_rows: bool
     aliased_rows: tuple[str, ...] = ()  # the classes whose rows are copied from a pretrained class of another name
+    probe_version: int = 1  # of the code behind `settings.fit_rows`
     alike_tiles: bool = False  # a mosaic joins only images that teach the same classes as background
 
 

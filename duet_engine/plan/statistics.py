@@ -15,6 +15,7 @@ from duet_engine.spec.catalogue import catalogue
 from duet_engine.spec.experiment import DetectorSpec
 
 FORMAT = 1
+_STILL_READ = {("duet-plus", "2")}  # earlier versions of methods, whose statistics mean what today's do
 
 
 class Statistics(NamedTuple):
@@ -47,7 +48,8 @@ def given_statistics(detector: DetectorSpec, weights: str, note: Callable[[str],
     if model != weights:
         note(f"{path} was written for other weights, so it is not used.")
         return None
-    if method.version != catalogue().method(method.name).version:
+    is_current = method.version == catalogue().method(method.name).version
+    if not is_current and (method.name, method.version) not in _STILL_READ:
         note(f"{path} was written by another version of {method.name}, so it is not used.")
         return None
     note(f"{method.name} goes on from the statistics in {path.name}.")

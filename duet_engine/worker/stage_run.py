@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -124,9 +124,8 @@ class StageRun:
 
         seed_torch(recipe.seed, recipe.number)
         statistics = self._file(recipe.statistics) if recipe.statistics else None
-        task = Task(
-            self.device, batches, recipe, self.workspace, lambda: self._weights_file(recipe.weights), statistics
-        )
+        pretrained = partial(self._weights_file, recipe.weights)
+        task = Task(self.device, batches, recipe, self.workspace, pretrained, statistics, len(self.images))
         return task
 
     def _batches(self, task: Task, recipe: MethodRecipe, mixing: Mixing) -> Batches:

@@ -69,12 +69,12 @@ def test_the_builder_warns_that_the_weights_know_the_classes(window, pets, qtbot
 
 
 def test_an_export_does_not_replace_an_input(window, tmp_path):
-    image = tmp_path / "a/JPEGImages/test0.jpg"
-    before = image.read_bytes()
-    window.session.save(image, lambda _: image.write_bytes(b"a figure"))
+    split = tmp_path / "a/ImageSets/Main/test.txt"
+    before = split.read_bytes()
+    window.session.save(split, lambda _: split.write_bytes(b"a table"))
     window.settle()
-    assert image.read_bytes() == before
-    assert "so it is not replaced" in window.error.text()
+    assert split.read_bytes() == before
+    assert "is an input of 'pets'" in window.error.text()
     window.banner.hide()
 
 

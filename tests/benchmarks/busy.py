@@ -81,7 +81,7 @@ def train_again(worker, job):
 def main(options):
     for name in ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"):
         os.environ.pop(name, None)
-    settings = ["ours", OPENMP_DEFAULT, *options.also]
+    settings = ["ours", *options.also]
     seconds = defaultdict(list)
     cpu_seconds = defaultdict(list)
     contents = set()
@@ -100,14 +100,14 @@ def main(options):
                         contents.add(content)
 
     print(f"{cores()} cores, medians of {options.rounds}. The target for busy / quiet is at most {TARGET}.\n")
-    print("| Setting | Quiet s | Busy s | Busy / quiet | Quiet / OpenMP's default | CPU s, quiet | CPU s, busy |")
+    print("| Setting | Quiet s | Busy s | Busy / quiet | Quiet / ours | CPU s, quiet | CPU s, busy |")
     print("|---|---|---|---|---|---|---|")
-    default = median(seconds[OPENMP_DEFAULT, "quiet"])
+    ours = median(seconds["ours", "quiet"])
     for setting in settings:
         quiet = median(seconds[setting, "quiet"])
         busy = median(seconds[setting, "busy"])
         cpu = [median(cpu_seconds[setting, load]) for load in ("quiet", "busy")]
-        figures = [quiet, busy, busy / quiet, quiet / default, *cpu]
+        figures = [quiet, busy, busy / quiet, quiet / ours, *cpu]
         print(f"| {setting} | {' | '.join(f'{figure:.2f}' for figure in figures)} |")
     assert len(contents) == 1, "the weights differ"
     print("\nEvery run gave the same weights.")
@@ -115,7 +115,7 @@ def main(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--also", nargs="*", default=[], metavar="NAME=VALUE", help="more settings to compare")
+    parser.add_argument("--also", nargs="*", default=[OPENMP_DEFAULT], metavar="NAME=VALUE", help="settings to compare")
     parser.add_argument("--detector", default="yolo11n", help="empty for the demo's small one")
     parser.add_argument("--images", type=int, default=64)
     parser.add_argument("--image-size", type=int, default=320)

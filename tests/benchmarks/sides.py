@@ -11,19 +11,24 @@ import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import matplotlib
 import numpy as np
 
 from duet_engine import api
+from duet_engine.demo.objects import TRAFFIC
+from duet_engine.demo.scenes import write_dataset
 from duet_engine.files import digest
+from duet_engine.operations.run import plan_in
 from duet_engine.plan.hardware import cores, this_machine
 from duet_engine.plan.plan import Plan
 from duet_engine.plan.planner import plan_experiment
+from duet_engine.report.forecast import forecast
 from duet_engine.spec.experiment_file import parse_experiment, to_yaml
 from duet_engine.store.workspace import Workspace
 from duet_engine.training.loop import automatic_rate
-from tests.helpers import DUET, ROOT, events, write
+from tests.helpers import DUET, ROOT, events, experiment, write
 
 NAME = "speed"  # of each experiment that is run
 PEERS_SETTINGS = {"epochs", "image_size", "batch_size", "learning_rate", "warmup", "weight_decay", "mosaic"}
@@ -105,6 +110,20 @@ class Sides:
         measured = self.once("ours", [document, options], measure)
         workspace = Workspace(measured["workspace"])
         return Finished(workspace, workspace.record(NAME).plan(), measured["seconds"])
+
+    def forecast(self, document):
+        """The seconds that the builder shows on a machine that has only trained the demo's detector on 64 images."""
+
+        def measure(folder):
+            write_dataset(folder / "day", ("day",), TRAFFIC, {"train": 64, "test": 4})
+            tiny = experiment(folder, tasks=1, methods=["finetune"], epochs=4, image_size=128)
+            del tiny["domains"]["night"]
+            workspace = Workspace(folder / "workspace")
+            with patch.dict(os.environ, DUET_HOME=str(folder / "home")):
+                api.run(tiny, workspace.path)
+                return {"seconds": forecast(workspace, plan_in(workspace, parse_experiment(document)).plan).seconds}
+
+        return self.once("ours", ["forecast", document], measure)["seconds"]
 
     def scoring(self, checkpoint, task):
         """Our predictions from one of the peer's checkpoints, on the classes of `task`."""

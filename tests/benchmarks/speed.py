@@ -5,8 +5,9 @@
 The parts:
   stage       images a second in task 1, once under way; it needs two epochs or more
   methods     the same for DuET and DuET+ in task 2, beside our own fine-tuning
-  accuracy    task 1 at each seed: its time, and the mAP50 that this same training reached
-  experiment  all of fine-tuning from a cold start, with references and scores, and the last task's mAP50
+  accuracy    task 1 at each seed: its time, and the mAP50 that this same training reached. With --ours, we train
+              with other settings than the peer
+  experiment  all of fine-tuning from a cold start, with references and scores; its mAP50; and the builder's forecast
   predict     `duet predict` on a folder and on a video, with drawn copies, from a cold start
 
 Both sides' mAP is by our evaluator. With --keep, a run that was stopped goes on from its last measurement.
@@ -107,7 +108,7 @@ def accuracy(sides, options):
         seconds = []
         for seed in options.seeds:
             document = sides.variant(tasks=sides.document["tasks"][:1], seeds=[seed])
-            finished = sides.ours(document, "--jobs", "1")
+            finished = sides.ours(document | {"training": document["training"] | options.ours}, "--jobs", "1")
             trained = finished.training("finetune")
             (answer,) = sides.peer_experiment(document, mode)
             scored = sides.scoring(answer["checkpoint"], 1)
@@ -151,6 +152,9 @@ def experiment(sides, options):
             scored = sides.scoring(answers[task - 1]["checkpoint"], task)
             accuracy_row(f"Its mAP50 of task {task}", [finished.new_map(task)], [scored.new_map(1)])
 
+    expected = sides.forecast(document)
+    work = "The builder's forecast of it, after one tiny run"
+    row(work, f"{expected:.0f} s", ratio=f"{expected / finished.seconds:.2f} of the real time")
     summaries = [finished.summary(stage_id) for stage_id in finished.plan.stages]
     memory = max(summary["peak_memory"] for summary in summaries)
     shares = [summary["estimate_seconds"] / summary["training_seconds"] for summary in summaries if "images" in summary]
@@ -205,12 +209,18 @@ def predict(sides, options):
 PARTS = {part.__name__: part for part in (stage, methods, accuracy, experiment, predict)}
 
 
+def settings_in(arguments):
+    pairs = (argument.split("=", 1) for argument in arguments)
+    return {name: yaml.safe_load(value) for name, value in pairs}
+
+
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help="by default, all")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE", help="training settings")
+    parser.add_argument("--ours", nargs="+", default=[], metavar="NAME=VALUE", help="for our side of `accuracy` alone")
     modes = ["best", "compiled", "defaults"]
     parser.add_argument("--peer", nargs="+", choices=modes, help="by default best, and on a GPU also compiled")
     parser.add_argument("--pictures", type=int, default=2000, help="images, and frames, for `predict`")
@@ -218,16 +228,14 @@ def parse_options():
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")
+    options.ours = settings_in(options.ours)
     return options
 
 
 def main():
     options = parse_options()
     document = document_of(load_experiment(options.file))
-    training = document.setdefault("training", {})
-    for setting in options.set:
-        name, _, value = setting.partition("=")
-        training[name] = yaml.safe_load(value)
+    training = document["training"] = document.get("training", {}) | settings_in(options.set)
 
     with tempfile.TemporaryDirectory() as scratch:
         sides = Sides(document, (options.keep or Path(scratch)).absolute())

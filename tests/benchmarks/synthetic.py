@@ -17,7 +17,7 @@ CLASSES = [f"class{number}" for number in range(20)]
 SIZE = (640, 480)
 
 
-def dataset(folder, train, test, boxes=4, quality=30, copies=0.0):
+def dataset(folder, train, test, boxes=4, quality=30, copies=0.0, classes=CLASSES):
     """A VOC folder of blurred noise. A share `copies` of the training images are mirrored test images."""
     rng = np.random.default_rng(0)
     copied = min(round(train * copies), test)
@@ -31,7 +31,7 @@ def dataset(folder, train, test, boxes=4, quality=30, copies=0.0):
                 image = _picture(f"{folder.name}/{name}")
             image.save(folder / f"JPEGImages/{name}.jpg", quality=quality)
             corners = rng.integers(0, 300, (boxes, 3)).tolist()
-            objects = (voc_object(CLASSES[kind % 20], (x, y, x + 90, y + 120)) for x, y, kind in corners)
+            objects = (voc_object(classes[kind % len(classes)], (x, y, x + 90, y + 120)) for x, y, kind in corners)
             write(folder / f"Annotations/{name}.xml", voc_xml(*objects, size=SIZE))
         write(folder / f"ImageSets/Main/{split}.txt", "\n".join(names))
     return folder
@@ -42,8 +42,9 @@ def _picture(name):
     return Image.frombytes("RGB", (32, 24), noise).resize(SIZE, Image.Resampling.BILINEAR)
 
 
-def document(name, first, second, **changes):
-    tasks = [{"domain": "a", "classes": CLASSES[:10]}, {"domain": "b", "classes": CLASSES[10:]}]
+def document(name, first, second, classes=CLASSES, **changes):
+    half = len(classes) // 2
+    tasks = [{"domain": "a", "classes": classes[:half]}, {"domain": "b", "classes": classes[half:]}]
     return {
         "name": name,
         "domains": {"a": {"path": first}, "b": {"path": second}},

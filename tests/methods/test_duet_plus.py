@@ -10,7 +10,8 @@ from duet_engine.detectors.base import Batch, Outputs
 from duet_engine.detectors.softmax import masked_cross_entropy
 from duet_engine.detectors.ultralytics.yolo import Yolo
 from duet_engine.methods.duet_plus import subspaces
-from duet_engine.methods.duet_plus.method import DuetPlus
+from duet_engine.methods.duet_plus.method import DuetPlus, old_share
+from duet_engine.methods.duet_plus.protected import distill_weight
 from duet_engine.methods.duet_plus.subspaces import INPUT, OUTPUT
 from duet_engine.methods.shared import losses, refit
 from duet_engine.methods.shared.pseudo_labels import pseudo_labels
@@ -60,9 +61,8 @@ def test_gaussians_need_three_images_and_draws_follow_them():
     torch.manual_seed(0)
     features = torch.randn(400, 2) @ torch.tensor([[2.0, 1], [0, 1]]) + 5
     groups, images = (torch.arange(400) < 10).long(), torch.arange(400) // 5
-    stored = refit.gaussians(refit.Rows(features, None, torch.full((400,), 2.0), groups, images), classes=1)
-    drawn, weights, is_near_miss = refit.draw(stored)
-    assert not is_near_miss.any()
+    stored = refit.gaussians(refit.Rows(features, None, torch.full((400,), 2.0), groups, images))
+    drawn, weights = refit.draw(stored)
     assert stored.counts.tolist() == [780] and weights.sum() == pytest.approx(780)
     assert torch.allclose(drawn.mean(0), torch.tensor(5.0), atol=0.5)
     assert torch.allclose(drawn.T.cov(), torch.tensor([[4.0, 2], [2, 2]]), atol=1)
@@ -78,6 +78,26 @@ def test_the_refit_separates_classes_and_moves_only_free_rows():
     refit.refit(detector, layer, features, targets, torch.ones(600), torch.tensor([False, True, True]), 20)
     assert ((detector.classify(layer, features) > 0) == targets).float().mean() > 0.98
     assert torch.equal(detector.weights()[f"{layer}.weight"][0], before[0])
+
+
+@pytest.mark.parametrize(("earlier", "own", "share"), [(900, 100, 0.9), (500, 500, 0.5), (100, 900, 0.5), (0, 7, 0.5)])
+def test_a_small_task_moves_the_model_little(earlier, own, share):
+    assert old_share(earlier, own) == share
+
+
+@pytest.mark.parametrize(
+    ("keeps", "classes", "given", "weight"),
+    [
+        (True, ["sofa", "drone"], None, 1),
+        (True, ["sofa", "Cat"], None, 0),
+        (True, ["sofa"], 0.3, 0.3),
+        (False, ["drone"], None, 0),
+    ],
+)
+def test_there_is_a_teacher_where_kept_classes_are_joined_by_new_ones(keeps, classes, given, weight):
+    task = SimpleNamespace(continues=True, keeps_classes=keeps, pretrained_classes=("cat", "couch"))
+    task.classes = lambda: classes
+    assert distill_weight(task, given) == weight
 
 
 def outputs(logits, box_logits):

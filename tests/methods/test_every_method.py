@@ -186,19 +186,23 @@ def test_ldb_trains_only_biases_and_predictors_and_picks_the_model_of_the_neares
 
 def test_duet_plus_merges_damped_weights_and_keeps_only_statistics(run):
     workspace, plan, _ = run
+    steps = plan.pick("duet-plus")[0].steps
     old, new, merged = weights(run, "duet-plus", 2), weights(run, "duet-plus", 3, "train"), weights(run, "duet-plus", 3)
     name, rows = "model.4.cv1.conv.weight", "model.23.cv3.0.2.weight"
-    assert torch.equal(merged[name], new[name].lerp(old[name], 0.5)) and not torch.equal(old[name], new[name])
+    counts = [len(workspace.record("small").images(plan.stages[step.train].data)) for step in steps]
+    share = sum(counts[:2]) / sum(counts)
+    assert share > 0.5
+    assert torch.equal(merged[name], new[name].lerp(old[name], share)) and not torch.equal(old[name], new[name])
     assert all(torch.equal(old[key], merged[key]) for key in old if ".bn." in key)
     assert not torch.equal(merged[rows][:4], old[rows]) and not torch.equal(merged[rows][4:], new[rows][4:])
-    states = [load_tensors(workspace.stage(step.finish).state)[0] for step in plan.pick("duet-plus")[0].steps]
+    states = [load_tensors(workspace.stage(step.finish).state)[0] for step in steps]
     assert {key.partition("/")[0] for key in states[2]} == {
         "input",
         "output",
         "counts",
         "means",
         "covariances",
-        "near_misses",
+        "images",
         "known",
     }
     assert len(states[0]["means/model.23.cv3.0.2"]) < len(states[2]["means/model.23.cv3.0.2"]) <= 5 + 9 + 13
@@ -212,7 +216,7 @@ def test_duet_plus_protects_the_pretrained_weights_at_the_first_task(run):
     trained = weights(run, "duet-plus", 1, "train")
     merged = weights(run, "duet-plus", 1)
     name = "model.4.cv1.conv.weight"
-    assert torch.equal(merged[name], trained[name].lerp(origin[name], 0.3))
+    assert torch.equal(merged[name], trained[name].lerp(origin[name], 0.4))
     assert not torch.equal(origin[name], trained[name])
     assert all(torch.equal(origin[key], merged[key]) for key in origin if ".bn." in key)
 

@@ -159,6 +159,11 @@ def test_statistics_name_the_stages_and_reach_the_method(classes):
     assert replace(task, _statistics=None).kept(0) == {}
 
 
+def test_the_statistics_of_release_0_4_are_still_used(classes):
+    keep_statistics(classes.model, 1, version="2")
+    assert all(stage.recipe.statistics for stage in stages(planned(classes).plan, "train"))
+
+
 @pytest.mark.parametrize(("weights", "version", "cause"), [("new", None, "other weights"), ("weights", "0", "version")])
 def test_stale_statistics_are_never_used(classes, weights, version, cause):
     keep_statistics(classes.model, 1, version)

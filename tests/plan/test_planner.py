@@ -9,6 +9,7 @@ import yaml
 from duet_engine.data.boxes import DIFFICULT, PLAIN
 from duet_engine.errors import UserError
 from duet_engine.launch.local import in_order_of_need
+from duet_engine.plan.changes import retraining
 from duet_engine.plan.hardware import Hardware
 from duet_engine.plan.planner import plan_experiment
 from duet_engine.plan.slots import choose_slots
@@ -216,6 +217,15 @@ def test_duet_plus_trains_once_for_all_its_merges(document):
     methods = ["duet-plus", {"name": "duet-plus", "label": "other", "old_share": 0.5, "refit": False}]
     first, second = (run.steps[1] for run in plan(document | {"methods": methods}).runs)
     assert first.train == second.train and first.finish != second.finish
+
+
+def test_rows_that_an_earlier_probe_fitted_are_fitted_again(document, monkeypatch):
+    fitting = document | {"training": {"fit_rows": True}}
+    plain, fitted = plan(document), plan(fitting)
+    monkeypatch.setattr("duet_engine.plan.graph._PROBE_VERSION", 1)
+    assert plan(document).stages.keys() == plain.stages.keys()
+    [sentence] = retraining(plan(fitting), fitted, finished=lambda stage: stage not in fitted.stages)
+    assert "because the code of fit_rows changed" in sentence
 
 
 def test_a_setting_retrains_only_the_stages_that_read_it(document):

@@ -18,11 +18,16 @@ from duet_engine.methods.task import Task
 from duet_engine.spec.options import Search
 
 _KNOWN = "known"  # the state's mask of classes with Gaussians; a class layer's are under "<field>/<layer>"
-# The previous model's share of a merge. All three were chosen on validation images.
-_OLD_SHARE = 0.5
-_PRETRAINED_SHARE = 0.3  # at task 1, where no class has to be kept
-_OLD_SHARE_OF_KEPT = 0.6  # a user's own classes have no statistics to refit them from, so more of their model stays
-_PULL = 20.0  # holds refitted rows near the trained ones, which saw many more predictions
+_IMAGES = "images"  # the state's count of training images, of all tasks so far
+# The previous model's share of a merge. These, and the pull, were chosen on validation images.
+_LEAST_OLD_SHARE = 0.5
+_PRETRAINED_SHARE = 0.4  # at task 1, where no class has to be kept
+_PULL = 200.0  # holds refitted rows near the trained ones, which saw many more predictions
+
+
+def old_share(earlier_images: int, own_images: int) -> float:
+    """The previous model's share of a merge. Every image counts the same, so a small task moves the model little."""
+    return max(earlier_images / (earlier_images + own_images), _LEAST_OLD_SHARE)
 
 
 class DuetPlus(Protected):
@@ -35,8 +40,8 @@ class DuetPlus(Protected):
     later_options = ("distill_weight", "old_share", "refit")
 
     class Options(Protected.Options):
-        old_share: Annotated[float | None, Search(0.1, 0.8)] = Field(None, ge=0, le=1)
-        """From task 2 on, the previous model's share of the merge. Automatic is 0.6 with keep_classes, and else 0.5."""
+        old_share: Annotated[float | None, Search(0.3, 0.9)] = Field(None, ge=0, le=1)
+        """From task 2 on, the previous model's share of the merge. Automatic is its share of all images, from 0.5."""
         refit: bool = True
         """After the merge, fit the class rows to the task's features and to earlier tasks' Gaussians."""
 
@@ -44,8 +49,9 @@ class DuetPlus(Protected):
         detector = task.detector
         earlier = earlier_state(task)
         previous = task.model(task.number - 1) if has_knowledge(task) else None
+        earlier_images = int(earlier.get(_IMAGES, 0))
         if previous:
-            self._merge(task, previous)
+            self._merge(task, previous, earlier_images)
         grams, rows = survey(task)
 
         known = task.new_rows()  # a user's own classes have no statistics, so their rows stay
@@ -54,23 +60,24 @@ class DuetPlus(Protected):
         before = earlier
         if previous and not earlier:  # later tasks protect what pretraining taught, too
             before = survey_pretrained(task)
-        task.state = {name: gram.cpu() + before.get(name, 0) for name, gram in grams.items()} | {_KNOWN: known}
+        task.state = {name: gram.cpu() + before.get(name, 0) for name, gram in grams.items()}
+        task.state |= {_KNOWN: known, _IMAGES: torch.tensor(earlier_images + task.image_count)}
 
         for layer, own in rows.items():
             if previous and self.options.refit:
                 _refit(detector, previous, earlier, layer, own, known)
             groups = [_stored(earlier, layer)] if earlier else []
-            groups.append(Gaussians(*(part.cpu() for part in refit.gaussians(own, len(detector.classes)))))
+            groups.append(Gaussians(*(part.cpu() for part in refit.gaussians(own))))
             for field, *tensors in zip(Gaussians._fields, *groups, strict=True):
                 task.state[f"{field}/{layer}"] = torch.cat(tensors)
 
-    def _merge(self, task: Task, previous: Detector) -> None:
+    def _merge(self, task: Task, previous: Detector, earlier_images: int) -> None:
         detector = task.detector
         share = self.options.old_share
         if not task.continues:
             share = _PRETRAINED_SHARE
         elif share is None:
-            share = _OLD_SHARE_OF_KEPT if task.keeps_classes else _OLD_SHARE
+            share = old_share(earlier_images, task.image_count)
         old = previous.weights()
         new = detector.weights()
         merged = new | {name: new[name].lerp(old[name], share) for name in mergeable(detector)}
@@ -96,12 +103,10 @@ def _stored(state: Weights, layer: str) -> Gaussians:
 def _drawn(previous: Detector, stored: Gaussians, layer: str, detector: Detector) -> tuple[Tensor, Tensor, Tensor]:
     """Features, targets and weights, drawn from earlier tasks' Gaussians.
 
-    Old classes' targets are the previous model's scores. New classes' are 0, except on near misses: those may be
-    objects of the new classes that had no label yet, so they keep their present scores.
+    Old classes' targets are the previous model's scores. New classes' are 0: a few of those features were of their
+    objects, which had no label yet, but far more were of things that look like them.
     """
-    features, weights, is_near_miss = refit.draw(stored)
-    old_scores = previous.scores(previous.classify(layer, features)).to(detector.device)
-    features = features.to(detector.device)
-    new_scores = detector.scores(detector.classify(layer, features))[:, len(previous.classes) :]
-    new_targets = new_scores * is_near_miss.to(detector.device)[:, None]
-    return features, torch.cat([old_scores, new_targets], 1), weights.to(detector.device)
+    features, weights = refit.draw(stored)
+    old_scores = previous.scores(previous.classify(layer, features))
+    targets = functional.pad(old_scores, (0, len(detector.classes) - len(previous.classes)))
+    return features.to(detector.device), targets.to(detector.device), weights.to(detector.device)

@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from duet_engine.data.class_aliases import pretrained_rows
 from duet_engine.detectors.base import Batch, Outputs, Weights
 from duet_engine.methods.base import Method
 from duet_engine.methods.duet_plus import subspaces
@@ -23,11 +24,23 @@ def earlier_state(task: Task) -> Weights:
     return task.kept(task.number - 1)
 
 
+def distill_weight(task: Task, given: float | None) -> float:
+    """A teacher holds the kept classes while unlike ones are added. Where known ones are adapted, it only hinders."""
+    if not task.continues:
+        return 0.0
+    if given is not None:
+        return given
+    if not task.keeps_classes:
+        return 0.0
+    known = pretrained_rows(task.classes(), task.pretrained_classes)
+    return float(len(known) < len(task.classes()))
+
+
 class Protected(Method):
     """Training that leaves alone what earlier tasks, and pretraining, rely on."""
 
     trainer_name = "protected"
-    version = 2
+    version = 3
     keeps_state = True
     trains_first_task = True
 
@@ -37,17 +50,14 @@ class Protected(Method):
         protect: bool = True
         """Damp updates in the directions that earlier tasks' activations used, and fix all that cannot be damped."""
         distill_weight: Annotated[float | None, Search(values=(0.0, 0.3, 1.0))] = Field(None, ge=0)
-        """Distils what the previous model sees beside the labels. Automatic is 1 with keep_classes, and else 0."""
+        """Distils what the previous model sees. Automatic is 1 where keep_classes gains a class, and else 0."""
 
     def prepare(self, task: Task) -> None:
         self.new_rows = task.new_rows()
         self.dampers: dict[Tensor, dict[str, Tensor]] = {}
-        self.distill_weight = 0.0
+        self.distill_weight = distill_weight(task, self.options.distill_weight)
         if not has_knowledge(task):
             return
-        if task.continues:
-            given = self.options.distill_weight
-            self.distill_weight = float(task.keeps_classes) if given is None else given
         if self.distill_weight:
             self.teacher = task.teacher()
         if self.options.probe:

@@ -41,7 +41,7 @@ def survey_pretrained(task: Task) -> Weights:
     detector = task.model(0).to(task.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     with subspaces.recording(detector) as grams:
         for batch in surveyed(task, _PRETRAINED_IMAGES):
-            with torch.autocast(task.device.type, task.dtype, enabled=task.dtype != torch.float32):
+            with task.precision():
                 outputs = detector(batch.images)
             _shaken(outputs, detector.scores(outputs.logits)).backward()
     return {name: gram.cpu() for name, gram in grams.items()}

@@ -19,7 +19,7 @@ SURVEY_BATCH = 16
 _LEAST_IMAGES = 1024  # enough for statistics of a few hundred channels
 _IMAGES_A_CLASS = 50
 _FIRST_BATCHES = 12  # a first fit on these shows which other predictions are hard
-_PULL = 10.0  # towards zero, since a rare class has few objects at each pyramid level
+_PULL = 300.0  # towards zero: a class has few objects at each pyramid level, and a weak pull fits their accidents
 
 
 def surveyed(task: Task, most: int | None = None) -> Iterator[Batch]:
@@ -31,7 +31,7 @@ def surveyed(task: Task, most: int | None = None) -> Iterator[Batch]:
 
 def has_knowledge(task: Task) -> bool:
     """Whether the task starts from a model that detects something. A backbone alone has a random head to train."""
-    return task.number > 1 or bool(task.model(0).classes)
+    return task.number > 1 or bool(task.pretrained_classes)
 
 
 def probe(task: Task) -> None:

@@ -37,7 +37,6 @@ class Gaussians(NamedTuple):
     counts: Tensor
     means: Tensor
     covariances: Tensor
-    near_misses: Tensor  # whether the group is some class's near misses
 
 
 def joined(parts: list[Rows]) -> Rows:
@@ -84,8 +83,8 @@ def sample_rows(detector: Detector, outputs: Outputs, batch: Batch, own: Tensor,
     return found
 
 
-def gaussians(rows: Rows, classes: int) -> Gaussians:
-    """Of each group that was seen in enough images. The head has `classes` rows."""
+def gaussians(rows: Rows) -> Gaussians:
+    """Of each group that was seen in enough images."""
     width = rows.features.shape[1]
     groups = [
         group for group in rows.groups.unique() if len(rows.images[rows.groups == group].unique()) >= _LEAST_IMAGES
@@ -94,25 +93,23 @@ def gaussians(rows: Rows, classes: int) -> Gaussians:
         counts=rows.features.new_zeros(len(groups)),
         means=rows.features.new_zeros(len(groups), width),
         covariances=rows.features.new_zeros(len(groups), width, width),
-        near_misses=rows.features.new_zeros(len(groups), dtype=torch.bool),
     )
     for place, group in enumerate(groups):
         members = rows.groups == group
         found.counts[place] = rows.weights[members].sum()
         found.means[place] = rows.features[members].mean(0)
         found.covariances[place] = rows.features[members].T.cov(correction=0)
-        found.near_misses[place] = classes <= group < 2 * classes
     return found
 
 
-def draw(stored: Gaussians) -> tuple[Tensor, Tensor, Tensor]:
-    """Features, how many predictions each stands for, and which are near misses."""
+def draw(stored: Gaussians) -> tuple[Tensor, Tensor]:
+    """Features, and how many predictions each stands for."""
     variances, directions = torch.linalg.eigh(stored.covariances.cpu().double())
     spreads = variances.clamp(min=0).sqrt().float()
     noise = torch.randn(len(spreads), _DRAWS, spreads.shape[1]) * spreads[:, None]
     features = stored.means.cpu()[:, None] + noise @ directions.float().mT
     weights = (stored.counts.cpu() / _DRAWS).repeat_interleave(_DRAWS)
-    return features.flatten(0, 1), weights, stored.near_misses.cpu().repeat_interleave(_DRAWS)
+    return features.flatten(0, 1), weights
 
 
 def refit(
