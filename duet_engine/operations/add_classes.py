@@ -19,8 +19,8 @@ from duet_engine.spec.experiment_file import parse_experiment
 METHOD = "duet-plus"  # also the label of the run whose model is written
 TRAINING = {"epochs": 30, "batch_size": 16, "learning_rate": 0.0007}
 OPTIONS: dict[str, Any] = {"distill_weight": 1.0}  # a user needs all old classes, and the new images show only some
-OLD_SHARE = 0.6
-OFFERED_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8)  # each costs a merge and its predictions; all share one training
+OLD_SHARE = 0.55
+OFFERED_SHARES = (0.0, 0.2, 0.4, OLD_SHARE, 0.8)  # each costs a merge and its predictions; all share one training
 _STRIDE = 32  # an image's side must be a multiple of it
 
 

@@ -72,6 +72,18 @@ def stock_loss(name, stock, ours, batch):
     return stock, lambda: stock.loss(truth)[0].sum()
 
 
+def shares_of_work(step):
+    """Of one step's time in torch's operations: the convolutions' share, and the matrix products'."""
+    from torch.profiler import profile
+
+    with profile() as profiler:
+        step()
+    times = {event.key: event.self_cpu_time_total for event in profiler.key_averages()}
+    convolutions = sum(spent for name, spent in times.items() if "convolution" in name)
+    products = sum(times.get(f"aten::{name}", 0) for name in ("mm", "addmm", "bmm"))
+    return [f"{part / sum(times.values()):.0%}" for part in (convolutions, products)]
+
+
 def measure(name):
     import torch
 
@@ -123,19 +135,18 @@ def measure(name):
     trainer = Trainer(task, Method(), None, 0, None)
     ours = milliseconds(lambda: trainer._step(batch)["cls"])
     usual, lowered = (milliseconds(lambda lowered=lowered: stock_step(lowered)) for lowered in (False, True))
-    print(f"| `{name}` | {ours:.0f} ms | {usual:.0f} | {lowered:.0f} | {min(usual, lowered) / ours:.2f}x |", flush=True)
+    shares = shares_of_work(lambda: trainer._step(batch)) if device.type == "cpu" else ["", ""]
+    times = [f"{ours:.0f} ms", f"{usual:.0f}", f"{lowered:.0f}", f"{min(usual, lowered) / ours:.2f}x"]
+    print(f"| `{name}` | {' | '.join(times + shares)} |", flush=True)
 
 
 def main(*names):
     if os.environ.get("DUET_MEASURING"):
         return measure(*names)
     print(
-        (
-            "| Detector | DuET Lab | Its library, fp32 | Its library, bf16 | Against the faster "
-            "|\n|---|---:|---:|---:|---:|"
-        ),
-        flush=True,
+        "| Detector | DuET Lab | Its library, fp32 | Its library, bf16 | Against the faster | Convolutions | Products |"
     )
+    print("|---|" + "---:|" * 6, flush=True)
     for name in names or NAMES:  # both sides run in a worker's environment
         variables = worker_environment(cores()) | {"DUET_MEASURING": "1"}
         subprocess.run([sys.executable, "-m", "tests.benchmarks.detectors", name], env=variables, check=True)
