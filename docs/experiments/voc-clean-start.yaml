@@ -6,5 +6,5 @@ tasks:
   - {domain: voc, classes: [aeroplane, cat, train]}
   - {domain: voc, classes: [bus, horse]}
 detector: {name: faster-rcnn, weights: timm/resnet18.a1_in1k}
-methods: [duet-plus]
+methods: [finetune, duet, duet-plus]
 training: {epochs: 3, image_size: 128}

@@ -78,7 +78,7 @@ class _Attention(nn.Module):
     def forward(self, queries: Tensor, boxes: Tensor, tokens: Tensor, sizes: Any, padding: Tensor | None) -> Tensor:
         """Each query samples around its box, which is a centre and a size."""
         if padding is not None or not samples_fast(queries):
-            return MSDeformAttn.forward(self, queries, boxes, tokens, sizes, padding)  # type: ignore[arg-type]
+            return MSDeformAttn.forward(self, queries, boxes, tokens, sizes, padding)
         cells = self.value_proj(tokens).unflatten(2, (self.n_heads, -1))
         offsets = self.sampling_offsets(queries).unflatten(2, (self.n_heads, -1, 2))
         weights = self.attention_weights(queries).unflatten(2, (self.n_heads, -1)).float().softmax(-1)
